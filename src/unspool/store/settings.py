@@ -44,6 +44,11 @@ class Settings:
     sample_rate: float = 1.0
     max_buffer_mb: float = 64
     objectives: dict[str, Any] = field(default_factory=dict)
+    # These four are checked where they are used, so that a slip in one does not stop every command.
+    encryption: dict[str, Any] = field(default_factory=dict)
+    signing: dict[str, Any] = field(default_factory=dict)
+    redaction: dict[str, Any] = field(default_factory=dict)
+    retention: dict[str, Any] = field(default_factory=dict)
 
 
 def _is_name(value: object) -> bool:
@@ -80,6 +85,10 @@ _SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "sample_rate": (lambda value: _is_number(value) and 0 <= value <= 1, "a number from 0 to 1"),
     "max_buffer_mb": (lambda value: _is_number(value) and value > 0, "a number of megabytes, such as 64"),
     "objectives": (lambda value: isinstance(value, dict), "a table, such as { replay_fidelity = 0.99 }"),
+    "encryption": (lambda value: isinstance(value, dict), "a table, such as `unspool keys create` prints"),
+    "signing": (lambda value: isinstance(value, dict), 'a table, such as { key_file = "signing.pem" }'),
+    "redaction": (lambda value: isinstance(value, dict), 'a table, such as { paths = ["$.customer.name"] }'),
+    "retention": (lambda value: isinstance(value, dict), 'a table, such as { full = "30d", redacted = "1y" }'),
     "children": (lambda value: isinstance(value, bool), "true or false"),
     "gate": (lambda value: isinstance(value, bool), "true or false"),
     "keep_random_bytes": (lambda value: isinstance(value, bool), "true or false"),
