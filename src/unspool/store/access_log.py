@@ -1,0 +1,189 @@
+"""The access log: who revealed, exported, held or removed which runs, and when. It holds no content of runs.
+
+Each line of `access/log.jsonl` is an entry with the hash of the one before it. The chain has no key, so it shows
+an edit only to somebody who knows a later hash, as an audit packet does.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import pwd
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unspool.model.errors import UnspoolError
+
+if TYPE_CHECKING:
+    from unspool.store.folder import Store
+
+Entry = dict[str, Any]
+
+_FIELDS = {
+    "number": int,
+    "time": str,
+    "user": str,
+    "host": str,
+    "action": str,
+    "runs": list,
+    "details": dict,
+    "previous": str,
+    "hash": str,
+}
+_OPENING = b'{"number":'
+_warned: set[Path] = set()
+
+
+@dataclass
+class AccessLog:
+    """`torn` counts the entries that a crash left half written. They break nothing."""
+
+    entries: list[Entry] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    torn: int = 0
+
+    @property
+    def head(self) -> str | None:
+        return self.entries[-1]["hash"] if self.entries else None
+
+
+def log_path(store: Store) -> Path:
+    return store.path / "access" / "log.jsonl"
+
+
+def log_access(store: Store, action: str, runs: Sequence[str], **details: object) -> bool:
+    """Append an entry, and return whether that worked. `details` must hold no content of a run and no personal data.
+
+    A log that cannot be written gets a warning and stops nothing: evidence on a read-only disk must stay
+    readable, and a full disk must be prunable. A store that does not exist is not created.
+    """
+    if not store.path.is_dir():
+        return False
+    what = {"action": action, "runs": list(runs), "details": json.loads(json.dumps(details, default=str))}
+    try:
+        store.folder("access")
+        descriptor = os.open(log_path(store), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            _append(descriptor, what)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if store.path not in _warned:
+            _warned.add(store.path)
+            print(
+                f"unspool: this {action} is not in the access log: cannot write {log_path(store)} ({error.strerror})",
+                file=sys.stderr,
+            )
+        return False
+    return True
+
+
+def read_log(store: Store) -> AccessLog:
+    """Every entry, oldest first, and where the chain is broken."""
+    log = AccessLog()
+    number, previous = 0, ""
+    for place, line in enumerate(_lines(log_path(store)), 1):
+        if not line:
+            continue
+        if (entry := _parse(line)) is None:
+            if _is_torn(line):
+                log.torn += 1
+            else:
+                log.problems.append(f"line {place} is not an entry")
+            continue
+        if entry["hash"] != _hash(entry):
+            log.problems.append(f"entry {entry['number']} (line {place}) was changed")
+        elif entry["number"] > number + 1:
+            gap = f"entries {number + 1} to {entry['number'] - 1} are" if entry["number"] > number + 2 else None
+            log.problems.append(f"{gap or f'entry {number + 1} is'} missing before line {place}")
+        elif entry["number"] <= number:
+            log.problems.append(f"entry {entry['number']} (line {place}) is out of order")
+        elif entry["previous"] != previous:
+            log.problems.append(f"entry {entry['number']} (line {place}) does not follow from the one before it")
+        log.entries.append(entry)
+        number, previous = entry["number"], entry["hash"]
+    return log
+
+
+def _append(descriptor: int, what: Mapping[str, Any]) -> None:
+    with suppress(OSError):  # on a file system without locks, an entry out of line is better than none
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    size = os.fstat(descriptor).st_size
+    last = _last_entry(descriptor, size) or {"number": 0, "hash": ""}
+    entry = {
+        "number": last["number"] + 1,
+        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "user": current_user(),
+        "host": os.uname().nodename,
+        **what,
+        "previous": last["hash"],
+    }
+    line = json.dumps(entry | {"hash": _hash(entry)}, separators=(",", ":")).encode() + b"\n"
+    if size and os.pread(descriptor, 1, size - 1) != b"\n":
+        line = b"\n" + line
+    while line:
+        line = line[os.write(descriptor, line) :]
+    os.fsync(descriptor)
+
+
+def current_user() -> str:
+    """The account of this process. `USER` and the like are ignored, since anybody can set them."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"
+
+
+def _last_entry(descriptor: int, size: int) -> Entry | None:
+    window = 4096
+    while True:
+        start = max(0, size - window)
+        lines = os.pread(descriptor, size - start, start).split(b"\n")
+        for line in reversed(lines[1:] if start else lines):
+            if entry := _parse(line):
+                return entry
+        if not start:
+            return None
+        window *= 8
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    try:
+        with open(path, "rb") as file:
+            yield from (line.strip() for line in file)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise UnspoolError(f"cannot read the access log {path} ({error.strerror}); check its rights") from None
+
+
+def _parse(line: bytes) -> Entry | None:
+    try:
+        entry = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    whole = isinstance(entry, dict) and all(isinstance(entry.get(name), kind) for name, kind in _FIELDS.items())
+    return entry if whole and all(isinstance(run, str) for run in entry["runs"]) else None
+
+
+def _is_torn(line: bytes) -> bool:
+    line = line.rstrip(b"\0")  # what some file systems leave after a power cut
+    if not _OPENING.startswith(line[: len(_OPENING)]):
+        return False
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _hash(entry: Mapping[str, Any]) -> str:
+    covered = {name: value for name, value in entry.items() if name != "hash"}
+    return sha256(json.dumps(covered, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
