@@ -15,3 +15,7 @@ class RunFileError(UnspoolError):
 
 class RunDamagedError(RunFileError):
     """A run file is not as it was written."""
+
+
+class RunLockedError(RunFileError):
+    """A run is encrypted, and none of the private keys at hand opens it."""

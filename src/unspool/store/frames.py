@@ -16,10 +16,12 @@ MAGIC = b"\x89SPOOL\r\n"
 VERSION = 1
 HEADER = MAGIC + struct.pack(">H", VERSION)
 
-EVENTS, DATA, INDEX, SEAL = 1, 2, 3, 4
+EVENTS, DATA, INDEX, SEAL, KEYS, LABEL = 1, 2, 3, 4, 5, 6
 KIND_MASK = 0x0F
 RESTART = 0x10  # the frame begins a new deflate stream, and so a segment
-KNOWN_BITS = KIND_MASK | RESTART
+ENCRYPTED = 0x20
+KNOWN_BITS = KIND_MASK | RESTART | ENCRYPTED
+CONTENT = (EVENTS, DATA, INDEX)  # the kinds that are encrypted
 
 HEAD = struct.Struct(">IB")  # payload length; kind and flags
 LINK_SIZE = 4  # enough to find where damage begins; the seal holds the whole digest
@@ -27,6 +29,7 @@ SEAL_PAYLOAD = struct.Struct(">Q32s")  # the index frame's offset; the chain up 
 SEAL_SIZE = HEAD.size + SEAL_PAYLOAD.size + LINK_SIZE
 SYNC_MARK = b"\x00\x00\xff\xff"  # ends every flushed deflate block, so it is not stored
 
+MAX_KEYS = 1 << 16
 MAX_FRAME = 64 << 20
 MAX_SEGMENT = 128 << 20  # inflated
 MAX_BODY = 256 << 20
@@ -61,6 +64,28 @@ def pack(chain: bytes, flags: int, payload: bytes) -> tuple[bytes, bytes]:
     return HEAD.pack(len(payload), flags) + payload + chain[:LINK_SIZE], chain
 
 
+def context(chain: bytes, flags: int) -> bytes:
+    """What a frame's encryption ties it to. The index is read before any chain is known."""
+    return (b"" if flags & KIND_MASK == INDEX else chain) + bytes([flags])
+
+
+def pack_keys(payload: bytes) -> bytes:
+    """The frame of wrapped keys. It is outside the chain and its offsets, so that a rotation changes no digest."""
+    return pack(b"", KEYS, payload)[0]
+
+
+def read_keys(file: BinaryIO, name: object) -> bytes | None:
+    """The payload of that frame, which follows the header if the run is encrypted."""
+    file.seek(len(HEADER))
+    head = file.read(HEAD.size)
+    if head[4:] != bytes([KEYS]):
+        return None
+    rest = file.read(min(HEAD.unpack(head)[0], MAX_KEYS) + LINK_SIZE)
+    if pack_keys(rest[:-LINK_SIZE]) != head + rest:
+        raise damaged(name, "its wrapped keys were changed or cut off")
+    return rest[:-LINK_SIZE]
+
+
 def damaged(name: object, detail: str) -> RunDamagedError:
     return RunDamagedError(f"{name} is damaged ({detail}); restore it from a copy, or delete it")
 
@@ -83,10 +108,10 @@ def check_header(file: BinaryIO, name: object) -> None:
         raise damaged(name, "its format version is 0")
 
 
-def read_frames(file: BinaryIO, name: object, offset: int, end: int) -> Iterator[Frame]:
-    """The whole frames between `offset` and `end`. A torn last frame is left out."""
+def read_frames(file: BinaryIO, name: object, offset: int, end: int, shift: int = 0) -> Iterator[Frame]:
+    """The whole frames between `offset` and `end`, which lie `shift` bytes further on. A torn last one is left out."""
     while offset + HEAD.size <= end:
-        file.seek(offset)
+        file.seek(offset + shift)
         head = file.read(HEAD.size)
         if len(head) < HEAD.size:
             return

@@ -25,7 +25,7 @@ def purge(path: str, writer: RunWriter, values: list[bytes], credentials: Creden
         for value in values:
             credentials.hunt("secret", value)
         scratch = os.path.join(folder, "rewriting") if folder else f"{path}.rewriting"
-        fresh = RunWriter.create(scratch)
+        fresh = RunWriter.create(scratch, file.envelope)
         try:
             fresh.write(_cleaned(file, compressed, credentials))
             if folder:

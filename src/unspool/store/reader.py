@@ -13,10 +13,12 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
-from unspool.model.errors import RunFileError
+from unspool.model.errors import RunFileError, RunLockedError
 from unspool.model.run import Body, Event, Recording, Step, assemble
 from unspool.store import chunks, frames
 from unspool.store.frames import Frame
+from unspool.store.keys import keyring
+from unspool.store.keys.data_key import DataKey, Envelope, Protection
 from unspool.store.writer import Position
 
 _CACHED_SEGMENTS = 128
@@ -53,27 +55,43 @@ class Summary(NamedTuple):
     steps: int
 
 
+class Label(NamedTuple):
+    """What can be known of a run without its key. Only a sealed one has a status and a number of steps."""
+
+    id: str
+    created: float | None
+    parent: str | None
+    status: str | None
+    steps: int | None
+
+
 class RunFile:
     """A run file as it stood when it was opened.
 
     `load` and `verify` check the whole chain; `header`, `summary` and `step` seek, and check the part that they read.
+    An encrypted one is opened with whatever key is at hand. Reading its steps goes into the access log, if `logged`.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, logged: bool = True) -> None:
         self.path = os.fspath(path)
         try:
             self._file = _open(self.path, "rb")
         except OSError as error:
             raise RunFileError(f"cannot read {self.path} ({error.strerror}); check the path and its rights") from None
-        self._size = os.fstat(self._file.fileno()).st_size
         self._lock = threading.RLock()
         self._cache: dict[int, bytes] = {}
         self._whole_log: bytes | None = None
         try:
             frames.check_header(self._file, self.path)
+            keys = frames.read_keys(self._file, self.path)
+            with self.reading():
+                self.envelope = None if keys is None else Envelope.parse(keys)
         except RunFileError:
             self._file.close()
             raise
+        self._shift = 0 if keys is None else len(frames.pack_keys(keys))
+        self._size = os.fstat(self._file.fileno()).st_size - self._shift
+        self._is_to_log = logged and self.envelope is not None and not keyring.is_held(self.envelope)
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +104,37 @@ class RunFile:
 
     def fileno(self) -> int:
         return self._file.fileno()
+
+    @property
+    def protection(self) -> Protection | None:
+        """For a copy to inherit."""
+        return self.envelope and self.envelope.protection
+
+    @cached_property
+    def key(self) -> DataKey | None:
+        """None for a run in the clear. Raises RunLockedError."""
+        with self.reading():
+            return self.envelope and keyring.key_of(self.envelope, self.path)
+
+    @cached_property
+    def locked(self) -> bool:
+        try:
+            return self.key is None and self.envelope is not None
+        except RunLockedError:
+            return True
+
+    @property
+    def label(self) -> Label:
+        with self.reading():
+            if self.envelope is None:
+                at = Position()
+                at.summary, at.steps = self._index["summary"], self._index["steps"]
+                said = at.label("", sealed=self._seal_offset is not None)
+            else:
+                said = self._last_label()
+            created, parent, status, steps = map(said.get, Label._fields[1:])
+            created, steps = created and float(created), steps and int(steps)
+            return Label(str(said["id"]), created, parent and str(parent), status and str(status), steps)
 
     def header(self) -> Event:
         """The `run` event, which is the first."""
@@ -136,7 +185,7 @@ class RunFile:
         from unspool.store.skim import is_skimmed, skim
 
         with self.reading():
-            quick = skim(self.fileno(), self._size) if self._seal_offset else None
+            quick = skim(self.fileno(), self._size) if self._seal_offset and not self.envelope else None
             return _whole_run(map(self._attach_body, quick) if quick else filter(is_skimmed, self.events()))
 
     def step(self, number: int) -> Step | None:
@@ -168,10 +217,18 @@ class RunFile:
             return assemble(events).top_level
 
     def verify(self) -> Integrity:
-        """Check the chain, the seal, the index and every body. Raises RunFileError at the first fault."""
+        """Check the chain and the seal and, unless it is locked, the index and every body. Raises at the first fault."""
         with self.reading():
+            if self.envelope and self._last_label()["key"] != self.envelope.key_id:
+                raise ValueError("its wrapped keys are those of another run")
+            if self.locked:
+                at = Position()
+                kinds = [frame.kind for frame in self._stored_frames(at)]
+                return Integrity(frames.SEAL in kinds[-1:], at.chain.hex(), len(kinds), self._size - at.offset)
             position, count, sealed = self._scan
-            _whole_run(map(_with_body_read, self.events()))
+            _whole_run(map(_with_body_read, map(self._with_body, self._events(self._checked_frames()))))
+            if self.key and self._last_label() != position.label(self.key.id, sealed=sealed):
+                raise ValueError("its label does not match its events")
             if sealed and json.loads(json.dumps(position.index())) != self._index:
                 raise ValueError("its index does not match its events")
             return Integrity(sealed, position.chain.hex(), count, self._size - position.offset)
@@ -182,6 +239,7 @@ class RunFile:
             position, _, sealed = self._scan
             if sealed:
                 raise RunFileError(f"{self.path} is sealed; nothing can be added to it")
+            position.key, position.shift = self.key, self._shift
             return position
 
     def chunk_log(self) -> Iterator[bytes]:
@@ -200,7 +258,7 @@ class RunFile:
             raise frames.damaged(self.path, detail) from error
 
     def _frames(self, offset: int) -> Iterator[Frame]:
-        source = frames.read_frames(self._file, self.path, offset, self._size)
+        source = frames.read_frames(self._file, self.path, offset, self._size, self._shift)
         while True:
             with self._lock:
                 frame = next(source, None)
@@ -209,13 +267,27 @@ class RunFile:
             yield frame
 
     def _checked_frames(self, position: Position | None = None) -> Iterator[Frame]:
+        """Decrypted. Each is tied to the chain before it, so with the key even a recomputed chain shows."""
         position = position or Position()
+        return self._decrypted(position, self.key) if self.key else self._stored_frames(position)
+
+    def _decrypted(self, position: Position, key: DataKey) -> Iterator[Frame]:
+        before = position.chain
+        for frame in self._stored_frames(position):
+            is_content = frame.flags & frames.ENCRYPTED
+            yield frame._replace(payload=key.decrypt(frame.payload, frames.context(before, frame.flags))) if is_content else frame
+            before = position.chain
+
+    def _stored_frames(self, position: Position) -> Iterator[Frame]:
+        encrypted = frames.ENCRYPTED if self.envelope else 0
         for frame in self._frames(position.offset):
             chain = frames.next_link(position.chain, frame.flags, frame.payload)
             if not chain.startswith(frame.link):
                 raise ValueError(f"its hash chain breaks at byte {frame.offset}")
             if frame.flags & ~frames.KNOWN_BITS:
                 raise RunFileError(f"{self.path} uses a feature of a newer Unspool; upgrade Unspool")
+            if frame.kind in frames.CONTENT and frame.flags & frames.ENCRYPTED != encrypted:
+                raise ValueError("part of it is not encrypted" if encrypted else "its wrapped keys are missing")
             if frame.kind == frames.SEAL and frames.SEAL_PAYLOAD.unpack(frame.payload)[1] != position.chain:
                 raise ValueError("its seal does not match its content")
             position.chain, position.offset = chain, frame.end
@@ -239,7 +311,7 @@ class RunFile:
     def _seal_offset(self) -> int | None:
         offset = self._size - frames.SEAL_SIZE
         with self._lock:
-            self._file.seek(max(offset, 0))
+            self._file.seek(max(offset, 0) + self._shift)
             head = self._file.read(frames.HEAD.size)
         return offset if offset > 0 and head == frames.HEAD.pack(frames.SEAL_PAYLOAD.size, frames.SEAL) else None
 
@@ -247,14 +319,27 @@ class RunFile:
     def _index(self) -> dict[str, Any]:
         if self._seal_offset is None:
             return self._scan[0].index()
-        offset, _ = frames.SEAL_PAYLOAD.unpack(next(self._frames(self._seal_offset)).payload)
-        frame = next(self._frames(min(offset, self._seal_offset)), None)
-        if frame is None or frame.kind != frames.INDEX:
-            raise ValueError("its seal does not lead to its index")
-        index = dict(json.loads(zlib.decompressobj(-15).decompress(frame.payload, frames.MAX_SEGMENT)))
+        payload = self._index_frame(self._seal_offset).payload
+        payload = self.key.decrypt(payload, frames.context(b"", frames.INDEX | frames.ENCRYPTED)) if self.key else payload
+        index = dict(json.loads(zlib.decompressobj(-15).decompress(payload, frames.MAX_SEGMENT)))
         for _ in self._frames_from(max(index["events"][-1:] + index["data"][-1:])):
             pass  # the chain from the last segment to the seal covers the index itself
         return index
+
+    def _index_frame(self, seal_offset: int) -> Frame:
+        offset, _ = frames.SEAL_PAYLOAD.unpack(next(self._frames(seal_offset)).payload)
+        frame = next(self._frames(min(offset, seal_offset)), None)
+        if frame is None or frame.kind != frames.INDEX:
+            raise ValueError("its seal does not lead to its index")
+        return frame
+
+    def _last_label(self) -> dict[str, Any]:
+        """The one after the index, or else the first frame."""
+        offset = len(frames.HEADER) if self._seal_offset is None else self._index_frame(self._seal_offset).end
+        frame = next(self._frames(offset), None)
+        if frame is None or frame.kind != frames.LABEL:
+            raise ValueError("it has no label")
+        return dict(json.loads(frame.payload))
 
     @cached_property
     def _scan(self) -> tuple[Position, int, bool]:
@@ -283,6 +368,14 @@ class RunFile:
                 yield from _parse(inflater.inflate(frame), leaving_out)
 
     def _attach_body(self, event: Event) -> Event:
+        if self._is_to_log:
+            from unspool.store.reveals import log_reveal
+
+            self._is_to_log = False
+            log_reveal(self.path)
+        return self._with_body(event)
+
+    def _with_body(self, event: Event) -> Event:
         if "body" in event:
             event["body"] = Body(int(event["body"][0]), partial(self._body, event["body"]))
         return event

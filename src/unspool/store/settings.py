@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -212,6 +212,20 @@ def _sandbox(name: str, entry: object) -> dict[str, str]:
     if ("url" in sandbox) == ("function" in sandbox):
         raise ValueError(f"the sandbox {name!r} needs a `url` or a `function`; give it one of them")
     return sandbox
+
+
+def checked_table(name: str, table: object, kinds: Mapping[str, type]) -> dict[str, Any]:
+    """One table of the settings, with hyphens in its keys as underscores."""
+    if not isinstance(table, Mapping):
+        raise UnspoolError(f"the setting {name} is not a table; write it as a [{name}] section")
+    checked = {key.replace("-", "_"): value for key, value in table.items()}
+    for key, value in checked.items():
+        if key not in kinds:
+            raise UnspoolError(f"[{name}] has no setting {key!r}; {suggest(key, kinds)}")
+        if not isinstance(value, kinds[key]):
+            shape = {str: "text in quotes", list: "a list in brackets", dict: "a table"}[kinds[key]]
+            raise UnspoolError(f"{key} under [{name}] has the wrong form; make it {shape}")
+    return checked
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

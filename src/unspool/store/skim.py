@@ -28,7 +28,7 @@ def skim(descriptor: int, size: int) -> list[Event] | None:
         if at + head > len(block):
             block, at = os.pread(descriptor, _BLOCK, offset), 0
         length, flags = unpack(block, at)
-        if length > frames.MAX_FRAME or flags & ~frames.KNOWN_BITS:
+        if length > frames.MAX_FRAME or flags & ~(frames.KIND_MASK | frames.RESTART):
             return None
         if at + head + length + link > len(block):
             block, at = os.pread(descriptor, head + length + link + _BLOCK, offset), 0

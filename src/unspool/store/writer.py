@@ -8,9 +8,11 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from unspool.model.run import Event
+from unspool.model.run import Event, status_of
 from unspool.store import frames
 from unspool.store.chunks import ChunkLog
+from unspool.store.keys import keyring
+from unspool.store.keys.data_key import DataKey, Envelope, Protection
 
 # A reader inflates from the start of a segment, so this bounds the cost of a seek.
 _SEGMENT_SIZE = 256 << 10
@@ -29,6 +31,8 @@ class Position:
     def __init__(self) -> None:
         self.offset = len(frames.HEADER)
         self.chain = frames.first_link()
+        self.key: DataKey | None = None
+        self.shift = 0  # the size of the frame of keys
         self.log_size = 0
         self.steps = 0
         # The chain up to each segment lets a reader that seeks check what it reads.
@@ -53,6 +57,14 @@ class Position:
 
     def index(self) -> dict[str, Any]:
         return {"events": self.event_segments, "data": self.data_segments, "steps": self.steps, "summary": self.summary}
+
+    def label(self, key_id: str, *, sealed: bool) -> dict[str, Any]:
+        """All that an encrypted run says in the clear."""
+        header = self.summary.get("run", {})
+        label = {"key": key_id, "id": header.get("id"), "created": header.get("created")}
+        label["parent"] = header.get("fork", {}).get("parent")
+        status = status_of(self.summary.get("finish"), self.summary.get("exit"))
+        return label | {"status": status, "steps": self.steps} if sealed else label
 
 
 class _Stream:
@@ -100,15 +112,24 @@ class RunWriter:
         self._out: list[bytes] = []
 
     @classmethod
-    def create(cls, path: str) -> RunWriter:
-        writer = cls(_open(path, os.O_CREAT | os.O_EXCL), Position())
-        writer._out.append(frames.HEADER)
+    def create(cls, path: str, protection: Protection | Envelope | None = None) -> RunWriter:
+        """A protection gets a fresh key. An envelope's key is one that the keyring holds."""
+        position, start = Position(), frames.HEADER
+        if isinstance(protection, Protection):
+            position.key = DataKey()
+            start += frames.pack_keys(position.key.wrapped_for(protection).encode())
+        elif protection:
+            position.key = keyring.key_of(protection)
+            start += frames.pack_keys(protection.encode())
+        position.shift = len(start) - len(frames.HEADER)
+        writer = cls(_open(path, os.O_CREAT | os.O_EXCL), position)
+        writer._out.append(start)
         return writer
 
     def begin_with(self, header: Event, prepared: Prepared) -> None:
         """For a file that holds nothing yet. It reaches the operating system with the next write."""
         at = self._position
-        at.note(header)
+        self._introduce(header)
         self._add_events(*_Stream(frames.EVENTS).compress(f"{encode_json(header)}\n".encode()))
         for start, frame in prepared.data:
             at.log_size = start
@@ -120,7 +141,7 @@ class RunWriter:
     def reopen(cls, path: str, position: Position) -> RunWriter:
         """Carry on after the last whole frame."""
         descriptor = _open(path, 0)
-        os.ftruncate(descriptor, position.offset)
+        os.ftruncate(descriptor, position.offset + position.shift)
         return cls(descriptor, position)
 
     def write(self, events: Iterable[Event]) -> None:
@@ -146,6 +167,7 @@ class RunWriter:
         at = self._position
         index_offset = at.offset
         self._add(frames.INDEX, zlib.compress(encode_json(at.index()).encode(), wbits=-15))
+        self._add_label(sealed=True)
         self._add(frames.SEAL, frames.SEAL_PAYLOAD.pack(index_offset, at.chain))
         self._flush()
         if sync:
@@ -168,6 +190,8 @@ class RunWriter:
     def _write_batch(self, events: list[Event], lines: list[str]) -> None:
         # Data goes first, so that no event on disk refers to bytes that are not.
         at, fresh = self._position, self._log.take_fresh()
+        if events and at.offset == len(frames.HEADER):
+            self._introduce(events[0])
         for start in range(0, len(fresh), _SEGMENT_SIZE):
             piece = fresh[start : start + _SEGMENT_SIZE]
             self._add_data(*self._data.compress(piece))
@@ -177,6 +201,15 @@ class RunWriter:
         for event in events:
             at.note(event)
         self._flush()
+
+    def _introduce(self, first: Event) -> None:
+        if first["type"] == "run":
+            self._position.note(first)
+        self._add_label(sealed=False)
+
+    def _add_label(self, *, sealed: bool) -> None:
+        if key := self._position.key:
+            self._add(frames.LABEL, encode_json(self._position.label(key.id, sealed=sealed)).encode())
 
     def _add_data(self, flags: int, payload: bytes) -> None:
         at = self._position
@@ -191,6 +224,9 @@ class RunWriter:
         self._add(flags, payload)
 
     def _add(self, flags: int, payload: bytes) -> None:
+        if (key := self._position.key) and flags & frames.KIND_MASK in frames.CONTENT:
+            flags |= frames.ENCRYPTED
+            payload = key.encrypt(payload, frames.context(self._position.chain, flags))
         if len(payload) > frames.MAX_FRAME:
             raise ValueError(f"an event is over the limit of {frames.MAX_FRAME >> 20} MiB")
         frame, self._position.chain = frames.pack(self._position.chain, flags, payload)
