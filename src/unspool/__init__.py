@@ -25,11 +25,12 @@ if TYPE_CHECKING:
     )
     from unspool.analysis.why.measured import Dependence, Search
     from unspool.analysis.why.views import Evidence, Opinion, Sighting, Suspect, Why
-    from unspool.api import branches, decisions, delete, diff, lineage, load, load_step, runs, tag, verify
+    from unspool.api import branches, decisions, diff, lineage, load, load_step, runs, tag
     from unspool.capture.context.public import annotate, flag, step
     from unspool.capture.tools.decorator import tool
     from unspool.exchange.exports.api import Exported, export
     from unspool.exchange.importing import Imported, Refusal, import_runs
+    from unspool.experiments.audit.verifying import verify
     from unspool.experiments.canary.api import canary
     from unspool.experiments.canary.views import Canary
     from unspool.experiments.cases.promoting import promote
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from unspool.experiments.metrics.views import Metrics
     from unspool.experiments.record import Recorded, record
     from unspool.experiments.replay import replay
+    from unspool.experiments.retention.deleting import delete
     from unspool.experiments.rewind.api import inspect, watch
     from unspool.experiments.root_cause.api import why
     from unspool.model.errors import RunDamagedError, RunFileError, RunNotFoundError, UnspoolError
@@ -168,7 +170,9 @@ _HOMES = {
     ),
     "analysis.why.measured": ("Dependence", "Search"),
     "analysis.why.views": ("Evidence", "Opinion", "Sighting", "Suspect", "Why"),
-    "api": ("branches", "decisions", "delete", "diff", "lineage", "load", "load_step", "runs", "tag", "verify"),
+    "api": ("branches", "decisions", "diff", "lineage", "load", "load_step", "runs", "tag"),
+    "experiments.audit.verifying": ("verify",),
+    "experiments.retention.deleting": ("delete",),
     "capture.context.public": ("annotate", "flag", "step"),
     "capture.tools.decorator": ("tool",),
     "exchange.exports.api": ("Exported", "export"),

@@ -1,4 +1,4 @@
-"""The functions that read and tidy a store. `unspool` exports the public ones; the commands are fronts on them.
+"""The functions that read a store. `unspool` exports the public ones; the commands are fronts on them.
 
 `run` is an id, the start of one, a name, `latest`, or the path of a run file. `store` is a folder,
 and defaults to the one that the command would use.
@@ -17,14 +17,12 @@ from unspool.analysis import content
 from unspool.analysis import runs as run_views
 from unspool.analysis import steps as step_views
 from unspool.analysis.branches import family_of
-from unspool.analysis.catalog import Catalog
 from unspool.analysis.listing import Place, list_runs
 from unspool.analysis.retrieval import Choices
-from unspool.analysis.views import STATUSES, Branch, Decision, Run, RunInfo, StepDetail, Verification
-from unspool.model.errors import RunDamagedError, UnspoolError
+from unspool.analysis.views import STATUSES, Branch, Decision, Run, RunInfo, StepDetail
+from unspool.model.errors import UnspoolError
 from unspool.model.run import status_of
 from unspool.store.folder import Store
-from unspool.store.notes import notes_path
 from unspool.store.settings import find_root, load_settings
 from unspool.store.tags import change_tags, current_tags
 
@@ -86,7 +84,7 @@ def runs(
 
 def load(run: StrPath, *, store: StrPath | None = None) -> Run:
     """A run with its timeline, conditions and output."""
-    place = _find(run, Store(store))
+    place = Place.of(run, Store(store))
     with place.open() as file:
         return place.amend(run_views.timeline(file.load(), place.path))
 
@@ -103,7 +101,7 @@ def step_in_run(
     if not _STEP_INDEX.fullmatch(str(index)):
         raise UnspoolError(f"{index!r} is not a step's number; give one such as 12, or 12.1 for a step inside it")
     top, *inner = map(int, str(index).split("."))
-    place = _find(run, Store(store))
+    place = Place.of(run, Store(store))
     with place.open() as file:
         summary, step = file.summary(), file.step(top)
         known = run_views.identity(summary.header)
@@ -122,7 +120,7 @@ def step_in_run(
 
 def readings(run: StrPath, *, store: StrPath | None = None) -> list[dict[str, Any]]:
     """The clock, randomness, environment and files as the program read them."""
-    with _find(run, Store(store)).open() as file:
+    with Place.of(run, Store(store)).open() as file:
         return run_views.readings(file.load())
 
 
@@ -130,7 +128,7 @@ def decisions(run: StrPath, *, store: StrPath | None = None) -> list[Decision]:
     """Each reasoning text, plan, choice of tool and verdict, beside what followed it."""
     from unspool.analysis.decisions import decision_log
 
-    with _find(run, Store(store)).open() as file:
+    with Place.of(run, Store(store)).open() as file:
         return decision_log(file.load())
 
 
@@ -138,7 +136,7 @@ def lineage(run: StrPath, *, store: StrPath | None = None) -> Lineage:
     """The prompts, models, tool schemas, documents, settings and code that produced the run's output."""
     from unspool.analysis.lineage.ingredients import lineage_of
 
-    place = _find(run, Store(store))
+    place = Place.of(run, Store(store))
     with place.open() as file:
         found = lineage_of(file.load())
     return replace(found, id=place.id or found.id)
@@ -151,7 +149,7 @@ def branches(run: StrPath, *, store: StrPath | None = None) -> Branch:
 
 def tree_around(run: StrPath, *, store: StrPath | None = None) -> tuple[str, Branch]:
     """The run's id, and the tree of its family."""
-    return family_of(_find(run, Store(store)))
+    return family_of(Place.of(run, Store(store)))
 
 
 def diff(
@@ -177,47 +175,11 @@ def diff(
     except ValueError as error:
         raise UnspoolError(str(error)) from None
     sides = []
-    for place in [_find(run, Store(store)) for run in (a, b)]:
+    for place in [Place.of(run, Store(store)) for run in (a, b)]:
         with place.open() as file:
             sides.append(Side(file.load(), place.path, rules))
         sides[-1].info = place.amend(sides[-1].info)
     return compare_runs(sides[0], sides[1], rules, exact=noise)
-
-
-def verify(run: StrPath, *, store: StrPath | None = None) -> Verification:
-    """Check every byte of a run. Damage is a result; an unknown run or a newer format is an error."""
-    place = _find(run, Store(store))
-    try:
-        with place.open() as file:
-            integrity, summary = file.verify(), file.summary()
-            run_id = place.id or str(summary.header["id"])
-            status = place.status(status_of(summary.finish, summary.exit))
-    except RunDamagedError as error:
-        info = place.salvage(error)
-        return Verification(
-            id=info.id,
-            path=place.path,
-            intact=False,
-            sealed=False,
-            status=info.status,
-            digest=None,
-            problem=str(error),
-        )
-    problem = None
-    if integrity.torn and not place.running:
-        problem = (
-            f"{place.path} is torn: its last {integrity.torn} bytes are not a whole record; "
-            "all before them is intact, and can be shown and replayed"
-        )
-    return Verification(
-        id=run_id,
-        path=place.path,
-        intact=problem is None,
-        sealed=integrity.sealed,
-        status=status,
-        digest=integrity.digest,
-        problem=problem,
-    )
 
 
 def tag(
@@ -229,41 +191,10 @@ def tag(
         if not isinstance(key, str) or not isinstance(value, str) or not key or "=" in key:
             raise UnspoolError(f"{key!r}={value!r} is not a tag; give a key with no '=' in it, and a value, as text")
         changes[key] = value
-    place = _find(run, Store(store))
-    run_id = _stored_id(place, "copy it into the store's runs/ folder to tag it")
+    place = Place.of(run, Store(store))
+    run_id = place.stored_id("copy it into the store's runs/ folder to tag it")
     with place.open() as file:
         recorded = run_views.identity(file.header())["tags"]
     if changes:
         change_tags(place.store, run_id, changes)
     return current_tags(place.store, run_id, recorded)
-
-
-def delete(*runs: StrPath, store: StrPath | None = None) -> list[str]:
-    """Delete runs with their tags and catalog rows, and return their ids. If one is refused, none is deleted."""
-    folder = Store(store)
-    ids: dict[str, None] = {}
-    for run in runs:
-        place = _find(run, folder)
-        run_id = _stored_id(place, "Unspool deletes only its own files, so remove it yourself")
-        if place.running:
-            raise UnspoolError(f"run {run_id} is still being recorded; let it end or stop it, then delete it")
-        ids[run_id] = None
-    if ids:
-        try:
-            for run_id in ids:
-                notes_path(folder, run_id).unlink(missing_ok=True)
-            folder.remove(ids)
-        finally:
-            with Catalog(folder) as catalog:
-                catalog.forget(ids)
-    return list(ids)
-
-
-def _find(run: StrPath, store: Store) -> Place:
-    return Place(store, store.resolve(run))
-
-
-def _stored_id(place: Place, way_out: str) -> str:
-    if place.id is None:
-        raise UnspoolError(f"{place.path} is not in the store {place.store.path}; {way_out}")
-    return place.id

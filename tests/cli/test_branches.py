@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from builders import RunBuilder, chat_answer, flip, fork_of, recording, run_command, support_run
-from unspool import api
+from unspool import api, delete
 from unspool.analysis.branches import children_of
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
@@ -47,7 +47,7 @@ def test_the_drawing(tmp_path, family):
 
 
 def test_a_deleted_parent_still_joins_its_branches(tmp_path, family):
-    api.delete("incident", store=tmp_path)
+    delete("incident", store=tmp_path)
     tree = api.branches(family.resumed, store=tmp_path)
     assert (tree.id, tree.status, len(tree.branches)) == (family.root, "deleted", 2)
 

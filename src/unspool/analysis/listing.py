@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ from unspool.analysis.runs import answers_of, identity, summarize
 from unspool.analysis.search import holds_text
 from unspool.analysis.views import RunInfo
 from unspool.formats.call import ModelResponse
-from unspool.model.errors import RunDamagedError, RunFileError
+from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
 from unspool.model.run import Recording
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
@@ -34,6 +35,15 @@ class Place:
         self.store, self.path = store, path
         self.id = run_id or store.id_of(path)
         self.running = self.id is not None and store.is_running(self.id)
+
+    @classmethod
+    def of(cls, run: str | os.PathLike[str], store: Store) -> Place:
+        return cls(store, store.resolve(run))
+
+    def stored_id(self, way_out: str) -> str:
+        if self.id is None:
+            raise UnspoolError(f"{self.path} is not in the store {self.store.path}; {way_out}")
+        return self.id
 
     @contextmanager
     def open(self) -> Iterator[RunFile]:

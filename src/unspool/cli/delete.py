@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from unspool import api
 from unspool.cli import output
+from unspool.experiments.retention import deleting
 
 
 @click.command()
@@ -18,7 +18,7 @@ def command(runs: tuple[str, ...], as_json: bool) -> None:
     Example:
       unspool runs --all --until 30d --ids | xargs -r unspool delete
     """
-    deleted = api.delete(*runs)
+    deleted = deleting.delete(*runs)
     if as_json:
         output.print_json({"deleted": deleted})
     else:

@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from unspool import api
 from unspool.cli import output
+from unspool.experiments.audit import verifying
 
 
 @click.command()
@@ -18,7 +18,7 @@ def command(run: str, as_json: bool) -> None:
 
     Exits 0 if it is intact, and 1 if it is damaged or its end is torn.
     """
-    found = api.verify(run)
+    found = verifying.verify(run)
     if as_json:
         output.print_json(found.to_json())
     elif found.problem:

@@ -14,7 +14,7 @@ def notes_path(store: Store, run_id: str) -> Path:
     return store.path / "notes" / f"{run_id}.jsonl"
 
 
-def add_note(store: Store, run_id: str, kind: str, fields: Mapping[str, Any]) -> None:
+def add_note(store: Store, run_id: str, kind: str, fields: Mapping[str, Any], *, clear: bool = False) -> None:
     store.folder("notes")
     add_record(notes_path(store, run_id), kind, fields)
 

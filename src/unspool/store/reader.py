@@ -217,7 +217,7 @@ class RunFile:
             return assemble(events).top_level
 
     def verify(self) -> Integrity:
-        """Check the chain and the seal and, unless it is locked, the index and every body. Raises at the first fault."""
+        """Check the chain, the seal and, unless it is locked, the index and every body. Raises at the first fault."""
         with self.reading():
             if self.envelope and self._last_label()["key"] != self.envelope.key_id:
                 raise ValueError("its wrapped keys are those of another run")
@@ -275,7 +275,11 @@ class RunFile:
         before = position.chain
         for frame in self._stored_frames(position):
             is_content = frame.flags & frames.ENCRYPTED
-            yield frame._replace(payload=key.decrypt(frame.payload, frames.context(before, frame.flags))) if is_content else frame
+            yield (
+                frame._replace(payload=key.decrypt(frame.payload, frames.context(before, frame.flags)))
+                if is_content
+                else frame
+            )
             before = position.chain
 
     def _stored_frames(self, position: Position) -> Iterator[Frame]:
@@ -320,7 +324,9 @@ class RunFile:
         if self._seal_offset is None:
             return self._scan[0].index()
         payload = self._index_frame(self._seal_offset).payload
-        payload = self.key.decrypt(payload, frames.context(b"", frames.INDEX | frames.ENCRYPTED)) if self.key else payload
+        payload = (
+            self.key.decrypt(payload, frames.context(b"", frames.INDEX | frames.ENCRYPTED)) if self.key else payload
+        )
         index = dict(json.loads(zlib.decompressobj(-15).decompress(payload, frames.MAX_SEGMENT)))
         for _ in self._frames_from(max(index["events"][-1:] + index["data"][-1:])):
             pass  # the chain from the last segment to the seal covers the index itself

@@ -214,6 +214,9 @@ def _sandbox(name: str, entry: object) -> dict[str, str]:
     return sandbox
 
 
+_FORMS: dict[type, str] = {str: "text in quotes", list: "a list in brackets", dict: "a table", bool: "true or false"}
+
+
 def checked_table(name: str, table: object, kinds: Mapping[str, type]) -> dict[str, Any]:
     """One table of the settings, with hyphens in its keys as underscores."""
     if not isinstance(table, Mapping):
@@ -223,7 +226,7 @@ def checked_table(name: str, table: object, kinds: Mapping[str, type]) -> dict[s
         if key not in kinds:
             raise UnspoolError(f"[{name}] has no setting {key!r}; {suggest(key, kinds)}")
         if not isinstance(value, kinds[key]):
-            shape = {str: "text in quotes", list: "a list in brackets", dict: "a table"}[kinds[key]]
+            shape = _FORMS[kinds[key]]
             raise UnspoolError(f"{key} under [{name}] has the wrong form; make it {shape}")
     return checked
 

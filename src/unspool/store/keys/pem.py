@@ -79,11 +79,17 @@ def to_line(key: PublicKey) -> str:
 
 def _key(title: str, body: str, source: object) -> PrivateKey | PublicKey:
     if title.startswith("ENCRYPTED"):
-        raise UnspoolError(f"{source} needs a passphrase; set key_command to `openssl pkey -in FILE`, which asks for it")
+        raise UnspoolError(
+            f"{source} needs a passphrase; set key_command to `openssl pkey -in FILE`, which asks for it"
+        )
     try:
         encoded = b64decode(body, validate=True)
         is_public = "PUBLIC" in title or body.startswith("MCow")
-        key = serialization.load_der_public_key(encoded) if is_public else serialization.load_der_private_key(encoded, None)
+        key = (
+            serialization.load_der_public_key(encoded)
+            if is_public
+            else serialization.load_der_private_key(encoded, None)
+        )
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise UnspoolError(f"{source} holds a key that is damaged or of another kind; give one from {_MAKE}") from None
     if not isinstance(key, PrivateKey | PublicKey):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from unspool.model.errors import UnspoolError
 from unspool.store.keys.data_key import MAX_READERS, Protection
-from unspool.store.settings import checked_table, suggest
+from unspool.store.settings import checked_table, load_settings, suggest
 
 SCOPE_VARIABLE = "UNSPOOL_SCOPE"
 
@@ -46,6 +47,10 @@ class Policy:
         return [*filter(None, [self._general]), *self._scopes.values()]
 
 
+def project_policy(root: Path) -> Policy:
+    return Policy(load_settings(root).encryption, root, os.environ.get(SCOPE_VARIABLE) or None)
+
+
 def key_tables(table: Mapping[str, Any], scope: str | None) -> list[dict[str, Any]]:
     """Those that may name the private key of a run in this scope."""
     general, scopes = _tables(table)
@@ -75,5 +80,5 @@ def _protection(table: dict[str, Any], root: Path, scope: str | None) -> Protect
     given, where = table.get("public_keys", []), f"[encryption.scopes.{scope}]" if scope else "[encryption]"
     if not 0 < len(given) <= MAX_READERS or not all(isinstance(each, str) and each for each in given):
         raise UnspoolError(f"{where} needs 1 to {MAX_READERS} public_keys; give them as `unspool keys create` prints")
-    keys = (public_key(each, X25519PublicKey, root).public_bytes_raw() for each in given)
+    keys = (public_key(each, X25519PublicKey, root).public_bytes_raw() for each in given)  # type: ignore[type-abstract]
     return Protection(tuple(dict.fromkeys(keys)), scope)

@@ -31,4 +31,4 @@ def signing_key(
 
 def read_verifying_key(given: str | os.PathLike[str]) -> Ed25519PublicKey:
     """From a file, or from the key's own line."""
-    return public_key(given if isinstance(given, str) else Path(given), Ed25519PublicKey)
+    return public_key(given if isinstance(given, str) else Path(given), Ed25519PublicKey)  # type: ignore[type-abstract]

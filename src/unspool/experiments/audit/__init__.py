@@ -1,0 +1,1 @@
+"""Runs as evidence: verifying them, and the signed audit packet."""

@@ -1,0 +1,1 @@
+"""What leaves the store, and when: `delete`, `erase`, `prune` and legal holds."""
