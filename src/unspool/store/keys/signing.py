@@ -12,8 +12,7 @@ from unspool.model.errors import UnspoolError
 from unspool.store.keys import private
 from unspool.store.keys.pem import public_key
 from unspool.store.settings import Settings, checked_table, find_root
-
-VARIABLE = "UNSPOOL_SIGNING_KEY"
+from unspool.store.signatures import KEY_VARIABLE
 
 
 def signing_key(
@@ -21,7 +20,7 @@ def signing_key(
 ) -> Ed25519PrivateKey | None:
     """From `file`, else the environment, else the `[signing]` settings of the project at `root`."""
     table = checked_table("signing", settings.signing, {"key_file": str, "key_command": str})
-    configured = chain(private.from_variable(VARIABLE), private.from_table(table, root or find_root(os.getcwd())))
+    configured = chain(private.from_variable(KEY_VARIABLE), private.from_table(table, root or find_root(os.getcwd())))
     for key, source in private.from_file(Path(file)) if file else configured:
         if not isinstance(key, Ed25519PrivateKey):
             raise UnspoolError(f"{source} is a key for encryption; give one from `unspool keys create NAME --signing`")
