@@ -106,7 +106,7 @@ class Signer:
         except Exception as error:
             _warn("runs will not be signed", error)
             return None
-        return key and cls(key)
+        return None if key is None else cls(key)
 
     def sign(self, store: Store, run_id: str, digest: str) -> bool:
         """Whether the run now has its signature."""
