@@ -61,7 +61,10 @@ def _identities(store: Store) -> dict[str, dict[str, Any]]:
     known = {}
     for run_id in reversed(store.ids()):
         with suppress(RunFileError), RunFile(store.path_of(run_id)) as file, file.reading():
-            known[run_id] = identity(file.header())
+            is_locked = file.locked
+            known[run_id] = identity(
+                {"id": run_id, "fork": {"parent": file.label.parent}} if is_locked else file.header()
+            )
     return known
 
 

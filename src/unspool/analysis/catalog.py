@@ -1,7 +1,8 @@
 """The catalog: one SQLite row for each run, so that a listing need not read the runs again.
 
 It is only a cache. A row counts while its file's size and time are unchanged, and when the database
-is missing, locked, read-only or damaged, the files are read instead. It holds no prompts or results.
+is missing, locked, read-only or damaged, the files are read instead. It holds no prompts or results,
+and the row of an encrypted run is encrypted under that run's key.
 """
 
 from __future__ import annotations
@@ -13,13 +14,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from unspool.analysis.lineage.usage import Uses
 from unspool.analysis.views import RunInfo
+from unspool.model.errors import RunFileError
 from unspool.store.folder import Store
+from unspool.store.keys.data_key import DataKey
+from unspool.store.notes import key_of_run
 
-_ROW_VERSION = 5  # raise it when `RunInfo`, or the way that it is worked out, changes
+_ROW_VERSION = 6  # raise it when `RunInfo`, or the way that it is worked out, changes
 _BATCH = 500
 _PATIENCE = 2.0  # seconds to wait for another process's write
 _NOT_DAMAGE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR")
@@ -50,20 +54,21 @@ class Catalog:
 
     def get(self, run_id: str, stamp: str) -> tuple[RunInfo, Uses | None] | None:
         """A run's ingredients are worked out only once somebody searches by them."""
-        with self._optional(), suppress(ValueError, TypeError, LookupError):
+        with self._optional(), suppress(ValueError, TypeError, LookupError, RunFileError):
             if self._database:
                 query = "SELECT info FROM runs WHERE id = ? AND stamp = ?"
                 for (row,) in self._database.execute(query, (run_id, stamp)).fetchall():
-                    info = json.loads(row)
+                    info = json.loads(row) if row.startswith("{") else self._decrypted(run_id, row)
                     created = info["created"] and datetime.fromisoformat(info["created"])
                     uses = info.pop("uses")
                     return RunInfo(**info | {"created": created, "path": self._store.path_of(run_id)}), uses
         return None
 
-    def put(self, run_id: str, stamp: str, info: RunInfo, uses: Uses | None = None) -> None:
+    def put(self, run_id: str, stamp: str, info: RunInfo, uses: Uses | None = None, key: DataKey | None = None) -> None:
         row = info.to_json() | {"created": info.created and info.created.isoformat(), "path": None, "uses": uses}
         if run_id.isprintable():  # a file's name need not be text that SQLite takes
-            self._pending.append((run_id, stamp, json.dumps(row, separators=(",", ":"))))
+            text = key.encrypt_json(row, "catalog") if key else json.dumps(row, separators=(",", ":"))
+            self._pending.append((run_id, stamp, text))
         if len(self._pending) >= _BATCH:
             self._write_pending()
 
@@ -78,6 +83,10 @@ class Catalog:
         with self._optional():
             if self._database and self._database.execute("SELECT count(*) FROM runs").fetchone()[0] > len(run_ids):
                 self._delete_rows({run_id for (run_id,) in self._database.execute("SELECT id FROM runs")} - {*run_ids})
+
+    def _decrypted(self, run_id: str, row: str) -> Any:
+        key = key_of_run(self._store, run_id)
+        return key.decrypt_json(row, "catalog") if key else {}
 
     def _connect(self) -> None:
         with suppress(OSError):

@@ -7,8 +7,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from unspool.analysis.catalog import Catalog, stamp_of
 from unspool.analysis.lineage.usage import Uses, has_used, uses_of
@@ -19,7 +20,7 @@ from unspool.formats.call import ModelResponse
 from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
 from unspool.model.run import Recording
 from unspool.store.folder import Store
-from unspool.store.reader import RunFile
+from unspool.store.reader import Label, RunFile
 from unspool.store.tags import current_tags
 
 _Info = TypeVar("_Info", bound=RunInfo)
@@ -46,9 +47,9 @@ class Place:
         return self.id
 
     @contextmanager
-    def open(self) -> Iterator[RunFile]:
+    def open(self, *, logged: bool = True) -> Iterator[RunFile]:
         """Events of a shape that makes no sense are reported as damage, too."""
-        with RunFile(self.path) as file, file.reading():
+        with RunFile(self.path, logged=logged) as file, file.reading():
             yield file
 
     def status(self, recorded: str) -> str:
@@ -65,11 +66,18 @@ class Place:
         """What can be said of a file that does not load."""
         info = RunInfo(id=self.path.stem, status="running", path=self.path)
         with suppress(RunFileError), self.open() as file:
+            if file.locked:
+                return self.amend(self._locked(file.label, error))
             info = replace(info, **identity(file.header()))
         if not self.running:  # else it may just have no first event yet
             status = "damaged" if isinstance(error, RunDamagedError) else "unreadable"
             info = replace(info, status=status, problem=str(error))
         return self.amend(info)
+
+    def _locked(self, label: Label, error: RunFileError) -> RunInfo:
+        known: dict[str, Any] = {"parent": label.parent, "step_count": label.steps or 0, "problem": str(error)}
+        created = None if label.created is None else datetime.fromtimestamp(label.created, UTC)
+        return RunInfo(id=label.id, status="locked", path=self.path, created=created, **known)
 
 
 class _Allowance:
@@ -127,8 +135,8 @@ def _look_up(
     is_due = info is not None and examines(place, info)
     if info is None or is_due or (with_uses and uses is None):
         try:
-            with place.open() as file:
-                run = file.load()
+            with place.open(logged=False) as file:
+                run, key = file.load(), file.key
                 answers = answers_of(run)
                 if info is None:
                     is_due = examines(place, info := summarize(run, place.path, answers))
@@ -137,7 +145,7 @@ def _look_up(
         except RunFileError as error:
             return place.salvage(error) if place.path.exists() else None, None
         if not place.running:
-            catalog.put(run_id, stamp, info, uses)
+            catalog.put(run_id, stamp, info, uses, key)
     return place.amend(info), uses
 
 
@@ -158,7 +166,7 @@ def _uses(run: Recording) -> Uses:
 
 def _holds(place: Place, text: str) -> bool:
     try:
-        with place.open() as file:
+        with place.open(logged=False) as file:
             return holds_text(file.load(), text)
     except RunFileError:
         return False

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-STATUSES = ("ok", "failed", "incomplete", "running", "damaged", "unreadable")
+STATUSES = ("ok", "failed", "incomplete", "running", "damaged", "unreadable", "locked")
 
 
 class Printable:

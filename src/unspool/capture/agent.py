@@ -30,6 +30,7 @@ from unspool.model.run import Recording
 from unspool.model.tolerances import Tolerances
 from unspool.store.credentials import Credentials, flag_values
 from unspool.store.journal import Journal
+from unspool.store.keys import keyring
 from unspool.store.reader import RunFile
 from unspool.store.writer import RunWriter
 
@@ -43,6 +44,7 @@ before_its_call: tuple[Session, Job] | None = None  # in the replay of a call in
 def start(job_file: str) -> None:
     with _open(job_file, encoding="utf-8") as file:
         job: Job = json.load(file)
+    keyring.take_over()
     for name, value in job["environment"].items():  # as it was before the supervisor added to it
         if value is None:
             os.environ.pop(name, None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from unspool.cli import options
@@ -9,6 +11,7 @@ from unspool.cli.output import counted, say
 from unspool.experiments.record import record
 from unspool.experiments.supervisor import end_by_signal
 from unspool.model.errors import UnspoolError
+from unspool.store.keys.policy import SCOPE_VARIABLE
 
 tag_option = click.option(
     "--tag", "tags", multiple=True, metavar="KEY=VALUE", help="A tag for the run; may be repeated."
@@ -28,6 +31,7 @@ def tags_from(words: tuple[str, ...]) -> dict[str, str]:
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--name", help="A name to find the run by.")
 @tag_option
+@click.option("--scope", metavar="NAME", help="The encryption scope whose keys are to protect the run.")
 @click.option("--proxy", is_flag=True, help="Record a program in any language, by its requests alone.")
 @upstream_option
 @click.option("--service", is_flag=True, help="Record each call of a service's entry points as a run, not the process.")
@@ -35,6 +39,7 @@ def tags_from(words: tuple[str, ...]) -> dict[str, str]:
 def command(
     name: str | None,
     tags: tuple[str, ...],
+    scope: str | None,
     proxy: bool,
     service: bool,
     upstreams: tuple[str, ...],
@@ -51,6 +56,8 @@ def command(
     """
     if upstreams and not proxy:
         raise UnspoolError("--upstream is for the proxy; add --proxy, or leave it out")
+    if scope and (service or proxy):
+        os.environ[SCOPE_VARIABLE] = scope
     if service:
         if proxy or tags or name is not None:
             given = "--proxy" if proxy else "--tag" if tags else "--name"
@@ -68,7 +75,7 @@ def command(
                 "no request came through the proxy; have the program take its base URL from OPENAI_BASE_URL or the like"
             )
     else:
-        done = record(program, name=name, tags=tags_from(tags))
+        done = record(program, name=name, tags=tags_from(tags), scope=scope)
     for what in done.not_captured:
         say(f"not captured: {what}")
     say(f"recorded {counted(done.steps, 'step')} ({done.status}); replay the run with `unspool replay {done.id}`")

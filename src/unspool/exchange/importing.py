@@ -24,6 +24,7 @@ from unspool.formats.traces.trace import Trace
 from unspool.model.errors import UnspoolError
 from unspool.store.credentials import Credentials
 from unspool.store.folder import Store
+from unspool.store.keys.policy import project_policy
 from unspool.store.settings import find_root, load_settings
 from unspool.store.tags import change_tags
 
@@ -96,7 +97,8 @@ class Importer:
                 raise UnspoolError(
                     f"{key!r}={value!r} is not a tag; give a key with no '=' in it, and a value, as text"
                 )
-        settings = load_settings(find_root(os.getcwd()))
+        settings = load_settings(root := find_root(os.getcwd()))
+        self._policy = project_policy(root)
         self._credentials = Credentials(os.environ, settings.secrets, settings.not_secrets)
         self._store, self._name, self._tags, self._progress = store, name, dict(tags or {}), progress
         self._done, self._listed = Imported(), set[str]()
@@ -220,7 +222,12 @@ class Importer:
         trace = replace(trace, name=name or None, tags=trace.tags | self._tags)
         source = os.path.basename(path) + f", {trace.place}" * bool(trace.place)
         run_id = known.by_key[key] = write_trace(
-            self._store, trace, source=source, key=key, credentials=self._credentials
+            self._store,
+            trace,
+            source=source,
+            key=key,
+            credentials=self._credentials,
+            protection=self._policy.for_run(trace.tags),
         )
         if trace.id:
             if earlier := known.by_trace.get((trace.format, trace.id)):

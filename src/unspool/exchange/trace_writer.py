@@ -19,6 +19,8 @@ from unspool.model.version import VERSION
 from unspool.store.credentials import Credentials
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
+from unspool.store.keys.data_key import Protection
+from unspool.store.keys.keyring import holding
 from unspool.store.writer import RunWriter, encode_json
 
 # A rebuilt call has no host, since the source names none.
@@ -31,14 +33,20 @@ _JSON = [["content-type", "application/json"]]
 
 
 def write_trace(
-    store: Store, trace: Trace, *, source: str = "", key: str = "", credentials: Credentials | None = None
+    store: Store,
+    trace: Trace,
+    *,
+    source: str = "",
+    key: str = "",
+    credentials: Credentials | None = None,
+    protection: Protection | None = None,
 ) -> str:
     """Store the trace as a new run, and return its id. It has no stamp: nobody here saw it happen."""
     credentials = credentials.twin() if credentials else Credentials(os.environ)
-    with store.new_run() as (run_id, path):
+    with holding(protection) as envelope, store.new_run() as (run_id, path):
         draft = path.with_name(f"{path.name}.importing")
         try:
-            journal = Journal(str(draft), RunWriter.create(str(draft)), credentials, on_fault=_refuse)
+            journal = Journal(str(draft), RunWriter.create(str(draft), envelope), credentials, on_fault=_refuse)
             try:
                 journal.writes_each_step = False
                 _Events(trace, journal).write(run_id, source, key)

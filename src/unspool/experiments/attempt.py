@@ -54,7 +54,10 @@ def attempt(
     """
     if is_proxied := proxied.is_proxied(program.run):
         proxied.check_possible(job)
-    with supervisor.job_folder() as scratch, closing(Seal(wanted=sealed or is_proxied)) as seal:
+    with (
+        supervisor.job_folder(private=program.file.envelope is not None) as scratch,
+        closing(Seal(wanted=sealed or is_proxied)) as seal,
+    ):
         told: dict[str, Any] = {"mode": "replay", "run": program.file.path, "store": str(program.store.path)}
         told |= {"root": str(program.root), "settings": program.settings, "routes": {}, "realtime": False}
         told |= {"sealed": seal.is_available, "edited": program.edited}
@@ -81,7 +84,7 @@ def _start_host(
     is_foreign = not trust.is_own(program.store, program.path, header) or bool(header.get("fork", {}).get("foreign"))
     job = job | {"folder": str(scratch), "command": program.argv, "foreign": is_foreign}
     (scratch / "job").write_text(json.dumps(job), encoding="utf-8")
-    return supervisor.launch(proxied.host_command(scratch), **options)
+    return supervisor.launch(proxied.host_command(scratch), env=os.environ | supervisor.keys_for(job), **options)
 
 
 def _printed(process: subprocess.Popen[bytes]) -> Iterator[bytes]:

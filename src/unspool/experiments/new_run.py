@@ -18,6 +18,8 @@ from unspool.model.version import VERSION
 from unspool.store.credentials import Credentials, flag_values
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
+from unspool.store.keys.data_key import Protection
+from unspool.store.keys.keyring import holding
 from unspool.store.reader import RunFile
 from unspool.store.stamps import stamp
 from unspool.store.writer import Position, RunWriter
@@ -60,17 +62,21 @@ def new_run(
     header: Event,
     conditions: Event,
     *,
+    protection: Protection | None,
     variables: Mapping[str, str] | None = None,
     has_code: bool = True,
 ) -> Iterator[NewRun]:
-    """The run is `running` inside the block. `variables` may hold credentials, beside the environment."""
+    """Inside the block, the run is `running` and its key is held.
+
+    `variables` may hold credentials, beside the environment.
+    """
     check_name(header["name"])
     git, settings = checkout.git_state(root) if has_code else None, conditions["settings"]
     known = {"git": git and git.facts, "lock": checkout.lock_file(root), "image": checkout.container_image()}
     known = known if has_code else {}
     named = {**os.environ, **flag_values(header["command"]), **(variables or {})}
     credentials = Credentials(named, settings["secrets"], settings["not_secrets"])
-    with store.new_run() as (run_id, path):
+    with holding(protection) as envelope, store.new_run() as (run_id, path):
         first: dict[str, Any] = {"type": "run", "id": run_id, "created": time.time(), "root": str(root), **header}
         events: list[Event] = [
             first | {"unspool": VERSION, "stamp": stamp(store, run_id)},
@@ -78,7 +84,7 @@ def new_run(
             *([{"type": "patch", "body": git.patch}] if git and git.patch else []),
         ]
         try:
-            journal = Journal(str(path), RunWriter.create(str(path)), credentials, on_fault=_refuse)
+            journal = Journal(str(path), RunWriter.create(str(path), envelope), credentials, on_fault=_refuse)
             for event in events:
                 journal.add(event)
             journal.close()

@@ -21,6 +21,7 @@ Ask = Callable[[str], bool]  # is given a foreign run's command, and says whethe
 
 # What a replay must see just as the recording did.
 _RECORDED_SETTINGS = ("tools", "own_packages", "secrets", "not_secrets")
+_PRIVATE_KEYS = ("UNSPOOL_PRIVATE_KEY", "UNSPOOL_SIGNING_KEY")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +65,7 @@ def find_program(
     if isinstance(command, str):
         raise UnspoolError('the command is one string; give its words as a list, such as ["python", "agent.py"]')
     path = store.resolve(reference)
-    with RunFile(path) as file, supervisor.job_folder() as folder:
+    with RunFile(path) as file, supervisor.job_folder(private=recorded_code and file.envelope is not None) as folder:
         run = file.outline()
         if "imported" in run.header:
             _check_imported(run, command, recorded_code=recorded_code, needs_code=needs_code)
@@ -99,7 +100,7 @@ def find_program(
             root=root,
             argv=argv,
             directory=checkout if command and not recorded_code else _directory(run, root, create=recorded_code),
-            environment=dict(os.environ) | _search_path(run, root, is_a_copy=root != project),
+            environment=_environment() | _search_path(run, root, is_a_copy=root != project),
             settings=settings,
             recorded_code=recorded_code,
             changed=changed,
@@ -134,12 +135,17 @@ def without_code(store: Store, file: RunFile, run: Recording, argv: list[str]) -
         root=project,
         argv=argv,
         directory=None,
-        environment=dict(os.environ),
+        environment=_environment(),
         settings=asdict(load_settings(project)),
         recorded_code=False,
         changed=[],
         edited=bool(argv),
     )
+
+
+def _environment() -> dict[str, str]:
+    """The program gets the key of its own run, and needs no other."""
+    return {name: value for name, value in os.environ.items() if name not in _PRIVATE_KEYS}
 
 
 def _ask_to_trust(run: Recording, ask: Callable[[str], bool]) -> None:

@@ -12,6 +12,7 @@ from unspool.experiments.new_run import new_run
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Event
 from unspool.store.folder import Store
+from unspool.store.keys.policy import project_policy
 from unspool.store.settings import find_root, load_settings
 
 _SECOND_PROCESS = "Record each Python program by itself: only the first that the command starts is recorded."
@@ -33,9 +34,13 @@ def record(
     *,
     name: str | None = None,
     tags: Mapping[str, str] | None = None,
+    scope: str | None = None,
     store: str | os.PathLike[str] | None = None,
 ) -> Recorded:
-    """Run a Python program in the current folder, with this process's input and output, and record it."""
+    """Run a Python program in the current folder, with this process's input and output, and record it.
+
+    `scope` names the encryption scope whose keys are to protect the run.
+    """
     if isinstance(command, str):
         raise UnspoolError('the command is one string; give its words as a list, such as ["python", "agent.py"]')
     command = [os.fspath(word) for word in command]
@@ -47,8 +52,9 @@ def record(
         hash_seed = str(int.from_bytes(os.urandom(4)) or 1)
     header = {"name": name, "tags": dict(tags or {}), "command": command, "cwd": os.path.relpath(os.getcwd(), root)}
     conditions = {"hash_seed": hash_seed, "settings": settings}
+    protection = project_policy(root, scope).for_run(tags or {})
 
-    with supervisor.job_folder() as folder, new_run(home, root, header, conditions) as run:
+    with supervisor.job_folder() as folder, new_run(home, root, header, conditions, protection=protection) as run:
         job = {"mode": "record", "run": str(run.path), "root": str(root), "store": str(home.path), "settings": settings}
         try:
             environment = supervisor.prepare(folder, job | {"in_git": run.in_git}, os.environ, hash_seed)

@@ -12,12 +12,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from unspool.model.errors import UnspoolError
+from unspool.store.keys.keyring import handing_over
+from unspool.store.reader import RunFile
 
 _BOOTSTRAP = Path(__file__).resolve().parent.parent / "capture" / "bootstrap"
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
@@ -26,14 +28,24 @@ _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, sig
 
 
 @contextmanager
-def job_folder() -> Iterator[Path]:
-    """Where the supervisor and the program leave things for each other. A replay's overlay lies here too."""
+def job_folder(*, private: bool = False) -> Iterator[Path]:
+    """Where the supervisor and the program leave things for each other. A replay's overlay lies here too.
+
+    A `private` one is removed even if this process is killed.
+    """
     try:
         scratch = tempfile.TemporaryDirectory(prefix="unspool-", ignore_cleanup_errors=True)
     except OSError:
         raise UnspoolError("no temporary folder can be written to; free some space, or set TMPDIR") from None
-    with scratch as folder:
+    with _janitor(scratch.name) if private else nullcontext(), scratch as folder:
         yield Path(folder).resolve()
+
+
+def _janitor(folder: str) -> subprocess.Popen[bytes]:
+    """It waits for the end of its input, which comes when we close the pipe or die."""
+    script = 'read _; [ -e "$0" ] || exit 0; sleep 1; chmod -R u+rwx "$0"; rm -rf "$0"'
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": {"PATH": os.defpath}}
+    return subprocess.Popen(["/bin/sh", "-c", script, folder], stdin=subprocess.PIPE, start_new_session=True, **quiet)  # type: ignore[call-overload, no-any-return]
 
 
 def check_given(command: Sequence[str]) -> None:
@@ -55,6 +67,7 @@ def prepare(folder: Path, job: dict[str, Any], environment: Mapping[str, str], h
     """Leave the job for the program, and return the environment that makes its interpreter pick it up."""
     search_path = os.pathsep.join(filter(None, (str(_BOOTSTRAP), environment.get("PYTHONPATH"))))
     added = {"PYTHONPATH": search_path, "PYTHONHASHSEED": hash_seed, "UNSPOOL_JOB": str(folder)}
+    added |= keys_for(job)
     job = job | {
         "folder": str(folder),
         "supervisor": os.getpid(),
@@ -63,6 +76,15 @@ def prepare(folder: Path, job: dict[str, Any], environment: Mapping[str, str], h
     (folder / job["mode"]).touch()
     (folder / "job").write_text(json.dumps(job), encoding="utf-8")
     return {**environment, **added}
+
+
+def keys_for(job: dict[str, Any]) -> dict[str, str]:
+    """The variable that gives the program the keys of its job's runs, and of no others."""
+    fork, keys = job.get("fork", {}), []
+    for path in filter(None, (job.get("run"), fork.get("branch"), fork.get("first_try"))):
+        with RunFile(path) as file:
+            keys.append(file.key)
+    return handing_over(keys)
 
 
 def launch(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:

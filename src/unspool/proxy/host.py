@@ -37,6 +37,7 @@ from unspool.proxy.traffic import Traffic
 from unspool.proxy.variables import Keyless
 from unspool.store.credentials import Credentials, flag_values
 from unspool.store.journal import Journal
+from unspool.store.keys import keyring
 from unspool.store.reader import RunFile
 from unspool.store.writer import RunWriter
 
@@ -137,6 +138,7 @@ def _listening(facts: dict[str, Any]) -> Proxy:
 
 def _main(folder: Path) -> None:
     try:
+        keyring.take_over()
         status = _Host(json.loads((folder / "job").rename(folder / "claimed").read_text(encoding="utf-8"))).run()
     except UnspoolError as error:
         (folder / "refusal").write_text(str(error), encoding="utf-8")

@@ -26,6 +26,7 @@ from unspool.proxy.variables import key_variables
 from unspool.store.credentials import Credentials, flag_values
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
+from unspool.store.keys.policy import project_policy
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root, load_settings
 from unspool.store.writer import RunWriter
@@ -41,6 +42,7 @@ class Place:
         self.settings = asdict(load_settings(self.root))
         self.chosen: dict[str, str] = self.settings.get("upstreams", {}) | dict(upstreams)
         self.upstreams = configured(self.chosen)
+        self.policy = project_policy(self.root)
 
 
 class OpenRun:
@@ -55,7 +57,9 @@ class OpenRun:
         known = {**os.environ, **flag_values(command)}
         self.credentials = Credentials(known, settings["secrets"], settings["not_secrets"])
         with ExitStack() as resources:
-            self._run = run = resources.enter_context(new_run(place.store, place.root, header, conditions))
+            self._run = run = resources.enter_context(
+                new_run(place.store, place.root, header, conditions, protection=place.policy.for_run(tags))
+            )
             with RunFile(run.path) as file:
                 self.journal = Journal(
                     str(run.path), RunWriter.reopen(str(run.path), file.position()), self.credentials

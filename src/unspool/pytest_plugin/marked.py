@@ -73,7 +73,7 @@ def recording_of(item: pytest.Item) -> Path:
 def _record(item: pytest.Function, path: Path, job: dict[str, Any], scratch: Path) -> Ended:
     header = {"name": None, "tags": {"test": item.nodeid}, "command": ["pytest", item.nodeid], "cwd": "."}
     conditions = {"settings": job["settings"]}
-    with new_run(Store(job["store"]), Path(job["root"]), header, conditions, has_code=False) as run:
+    with new_run(Store(job["store"]), Path(job["root"]), header, conditions, protection=None, has_code=False) as run:
         began = time.monotonic()
         ended = run_in_a_child(item, job | {"mode": "record", "run": str(run.path)}, scratch)
         status, position = run.close([{"type": "exit", "status": 0, "at": round(time.monotonic() - began, 4)}])

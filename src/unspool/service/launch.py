@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unspool.experiments import supervisor
-from unspool.store.settings import find_root, load_settings
+from unspool.store.keys.policy import project_policy
+from unspool.store.settings import find_root
 
 _BOOTSTRAP = Path(__file__).resolve().parent.parent / "capture" / "bootstrap"
 
@@ -15,7 +16,7 @@ _BOOTSTRAP = Path(__file__).resolve().parent.parent / "capture" / "bootstrap"
 def record_service(command: Sequence[str]) -> int:
     """Returns its exit status, which is negative for a signal."""
     supervisor.check_command(command)
-    load_settings(find_root(os.getcwd()))  # a mistake in them is better told now than logged later
+    project_policy(find_root(os.getcwd()))  # a mistake in the settings is better told now than logged later
     seed = os.environ.get("PYTHONHASHSEED", "")
     added = {
         "PYTHONPATH": os.pathsep.join(filter(None, (str(_BOOTSTRAP), os.environ.get("PYTHONPATH")))),

@@ -1,28 +1,99 @@
-"""What people add to a run later. A sealed file never changes, so these are records in `notes/<id>.jsonl`."""
+"""What people add to a run later. A sealed file never changes, so these are records in `notes/<id>.jsonl`.
+
+Those of an encrypted run are encrypted under its key, all but their kind and time.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from unspool.model.errors import RunDamagedError, RunFileError
 from unspool.store.folder import Store
+from unspool.store.keys.data_key import DataKey
+from unspool.store.reader import RunFile
 from unspool.store.records import add_record, records
+
+Note = dict[str, Any]
+
+# Anybody may need to check these, and they hold only digests.
+CLEAR_KINDS = ("signature", "redacted")
 
 
 def notes_path(store: Store, run_id: str) -> Path:
     return store.path / "notes" / f"{run_id}.jsonl"
 
 
+def key_of_run(store: Store, run_id: str) -> DataKey | None:
+    """None for a run in the clear. Raises RunLockedError, or RunFileError."""
+    with RunFile(store.path_of(run_id)) as file:
+        return file.key
+
+
 def add_note(store: Store, run_id: str, kind: str, fields: Mapping[str, Any], *, clear: bool = False) -> None:
+    key = None if clear or not store.path_of(run_id).exists() else key_of_run(store, run_id)
     store.folder("notes")
-    add_record(notes_path(store, run_id), kind, fields)
+    add_record(notes_path(store, run_id), kind, _stored(fields, kind, key))
 
 
-def notes(store: Store, run_id: str, kind: str) -> Iterator[dict[str, Any]]:
-    """Oldest first, without torn ones."""
-    return records(notes_path(store, run_id), kind)
+def notes(store: Store, run_id: str, kind: str) -> Iterator[Note]:
+    """Oldest first, without torn ones, and without those that no key at hand opens."""
+    found = list(records(notes_path(store, run_id), kind))
+    try:
+        return _opened(store, run_id, found)
+    except RunFileError:
+        return (note for note in found if "encrypted" not in note)
+
+
+def all_notes(store: Store, run_id: str) -> list[Note]:
+    """Of every kind, for `replace_notes`. Raises RunLockedError."""
+    found: list[Note] = []
+    with suppress(FileNotFoundError):
+        for line in notes_path(store, run_id).read_bytes().splitlines():
+            with suppress(ValueError, TypeError, LookupError, RecursionError):
+                found += [note] * isinstance((note := json.loads(line))["type"], str)
+    return list(_opened(store, run_id, found))
+
+
+def replace_notes(store: Store, run_id: str, replacements: Iterable[Note]) -> None:
+    """All at once, and durably. Hold the store's maintenance lock."""
+    key, lines = key_of_run(store, run_id), []
+    for note in replacements:
+        known = {name: note[name] for name in ("type", "at") if name in note}
+        fields = {name: value for name, value in note.items() if name not in known}
+        lines.append(json.dumps(known | _stored(fields, note["type"], None if note["type"] in CLEAR_KINDS else key)))
+    path = notes_path(store, run_id)
+    if not lines:
+        path.unlink(missing_ok=True)
+        return
+    draft = store.folder("notes") / f"{path.name}.rewriting"
+    with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def noted_runs(store: Store) -> list[str]:
     return sorted((path.stem for path in (store.path / "notes").glob("*.jsonl")), reverse=True)
+
+
+def _stored(fields: Mapping[str, Any], kind: str, key: DataKey | None) -> Note:
+    return {"encrypted": key.encrypt_json(dict(fields), f"note {kind}")} if key else dict(fields)
+
+
+def _opened(store: Store, run_id: str, found: list[Note]) -> Iterator[Note]:
+    if not any("encrypted" in note for note in found):
+        return iter(found)
+    if (key := key_of_run(store, run_id)) is None:
+        raise RunDamagedError(f"run {run_id} is in the clear, and its notes are not; restore it from a copy")
+    opened = []
+    for note in found:
+        with suppress(ValueError, TypeError):
+            secret = key.decrypt_json(note.pop("encrypted"), f"note {note['type']}") if "encrypted" in note else {}
+            opened.append(note | secret)
+    return iter(opened)

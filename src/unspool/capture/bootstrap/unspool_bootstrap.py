@@ -51,7 +51,8 @@ def _claim(here: str, folder: str) -> None:
         try:
             _start(here, os.path.join(folder, "claimed"))
         except Exception as error:
-            _fail(folder, getattr(error, "strerror", None) or repr(error))
+            is_worded = type(error).__module__ == "unspool.model.errors"
+            _fail(folder, str(error) if is_worded else getattr(error, "strerror", None) or repr(error))
 
 
 def _fail(folder: str, cause: str) -> None:

@@ -17,6 +17,8 @@ from unspool.engine.scope import muted, process_scope
 from unspool.model.run import Event
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
+from unspool.store.keys import keyring
+from unspool.store.keys.data_key import Envelope
 from unspool.store.purge import purge
 from unspool.store.reader import RunFile
 from unspool.store.stamps import stamp
@@ -47,6 +49,7 @@ class _Parent:
         self.journal, self.store = journal, Store(Path(journal.path).parent.parent)
         with RunFile(journal.path) as file:
             self.header, conditions, *more = takewhile(lambda event: "argv" not in event, file.events())
+            self.protection = file.protection
             self.patches = [event | {"body": event["body"].read()} for event in more if event["type"] == "patch"]
         self.conditions = {name: value for name, value in conditions.items() if name in _OF_THE_CHECKOUT}
         self.unfinished: set[ChildRun] = set()
@@ -74,13 +77,15 @@ class ChildRun:
             "PYTHONHASHSEED": seed if seed.isdecimal() else str(int.from_bytes(os.urandom(4)) or 1),
             "UNSPOOL_JOB": str(self._folder),
         }
-        self.variables = variables | added
         with ExitStack() as held, ExitStack() as on_failure:
             on_failure.callback(self._discard)
+            envelope = held.enter_context(keyring.holding(parent.protection))
+            added |= keyring.handing_over([envelope and keyring.key_of(envelope)])
             held.enter_context(parent.store.new_run(self.id))
-            self._begin(words, directory, added["PYTHONHASHSEED"])
+            self._begin(words, directory, added["PYTHONHASHSEED"], envelope)
             self._leave_job({name: variables.get(name) for name in added})
             self._held, _ = held.pop_all(), on_failure.pop_all()
+        self.variables = variables | added
         self._first_size = self._path.stat().st_size
         call.details["child_run"] = self.id
         parent.unfinished.add(self)
@@ -114,7 +119,7 @@ class ChildRun:
             if self._path.stat().st_size > self._first_size:
                 self._remove_job()
 
-    def _begin(self, words: list[str], directory: str, seed: str) -> None:
+    def _begin(self, words: list[str], directory: str, seed: str, envelope: Envelope | None) -> None:
         parent, header = self._parent, self._parent.header
         first: Event = {name: header[name] for name in ("type", "root", "unspool")}
         first |= {"id": self.id, "created": time(), "name": None, "stamp": stamp(parent.store, self.id)}
@@ -122,7 +127,9 @@ class ChildRun:
         first |= {"command": words, "cwd": os.path.relpath(directory, header["root"])}
         with parent.journal.lock:
             parent.journal.flush()  # it must be the one to hear of what the filter has just learnt
-            journal = Journal(str(self._path), RunWriter.create(str(self._path)), parent.journal.credentials, _refuse)
+            journal = Journal(
+                str(self._path), RunWriter.create(str(self._path), envelope), parent.journal.credentials, _refuse
+            )
             try:
                 for event in (first, parent.conditions | {"hash_seed": seed}, *parent.patches):
                     journal.add(dict(event))

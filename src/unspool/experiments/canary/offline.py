@@ -111,6 +111,6 @@ def _fault_in(program: Program, replay: Pass, arms: Arms) -> str | None:
     ]
     events.append({"type": "output", "target": "stdout", "body": replay.verdict.output.encode()})
     with job_folder() as folder:
-        with closing(RunWriter.create(str(path := folder / program.path.name))) as writer:
+        with closing(RunWriter.create(str(path := folder / program.path.name), program.file.envelope)) as writer:
             writer.write([*events, {"type": "exit", "at": 0, "status": replay.status}])
         return arms.fault_in(path)

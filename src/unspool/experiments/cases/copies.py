@@ -21,9 +21,9 @@ def events_of(file: RunFile) -> Iterator[Event]:
             yield event
 
 
-def write_copy(path: Path, events: Iterable[Event], file: RunFile) -> None:
-    """It has a seal only if `file` has one."""
-    writer = RunWriter.create(str(path))
+def write_copy(path: Path, events: Iterable[Event], file: RunFile, *, clear: bool = False) -> None:
+    """It has a seal only if `file` has one, and is encrypted as that is, unless it is to be `clear`."""
+    writer = RunWriter.create(str(path), None if clear else file.protection)
     try:
         writer.write(events)
         if file.verify().sealed:

@@ -44,7 +44,9 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
     program, variables = plan.program, plan.options.get("env")
     header, conditions = _header(plan, name), _conditions(plan)
     with (
-        new_run(program.store, program.root, header, conditions, variables=variables) as run,
+        new_run(
+            program.store, program.root, header, conditions, protection=program.file.protection, variables=variables
+        ) as run,
         closing(Relay(plan)) as relay,
     ):
         job = {"fork": _job(plan, run, relay, first_try), "routes": replay_routes(program, {}), "in_git": run.in_git}

@@ -64,7 +64,7 @@ class Envelope(NamedTuple):
 class DataKey:
     def __init__(self, secret: bytes | None = None) -> None:
         try:
-            from cryptography.hazmat.primitives import hashes, hpke  # noqa: F401  (an old version has no HPKE)
+            from cryptography.hazmat.primitives import hashes
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
             from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
         except ImportError:
@@ -109,6 +109,10 @@ class DataKey:
 
 
 def _suite() -> Any:
-    from cryptography.hazmat.primitives import hpke
-
+    try:
+        from cryptography.hazmat.primitives import hpke
+    except ImportError:
+        raise UnspoolError(
+            "wrapping a run's key needs a newer cryptography package; install `cryptography>=47`"
+        ) from None
     return hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)

@@ -47,8 +47,8 @@ class Policy:
         return [*filter(None, [self._general]), *self._scopes.values()]
 
 
-def project_policy(root: Path) -> Policy:
-    return Policy(load_settings(root).encryption, root, os.environ.get(SCOPE_VARIABLE) or None)
+def project_policy(root: Path, scope: str | None = None) -> Policy:
+    return Policy(load_settings(root).encryption, root, scope or os.environ.get(SCOPE_VARIABLE) or None)
 
 
 def key_tables(table: Mapping[str, Any], scope: str | None) -> list[dict[str, Any]]:

@@ -32,7 +32,12 @@ def grow_without_code(plan: Plan, header: Event) -> Forked:
     for key in plan.given_keys:
         credentials.variable("api_key", key)
     conditions = {"settings": settings, "began": plan.run.began}
-    with new_run(program.store, program.root, header, conditions, has_code=False) as run, closing(Relay(plan)) as relay:
+    with (
+        new_run(
+            program.store, program.root, header, conditions, protection=program.file.protection, has_code=False
+        ) as run,
+        closing(Relay(plan)) as relay,
+    ):
         with RunFile(run.path) as file:
             journal = Journal(str(run.path), RunWriter.reopen(str(run.path), file.position()), credentials)
         steps = StepWriter(journal, plan.cut)

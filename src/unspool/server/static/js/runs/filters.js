@@ -9,7 +9,7 @@ import { icon } from "../widgets/icons.js";
 /** @import { Listed } from "../data/types.js" */
 
 const TYPING_MILLISECONDS = 220;
-const STATUSES = ["ok", "failed", "incomplete", "running", "damaged", "unreadable"];
+const STATUSES = ["ok", "failed", "incomplete", "running", "damaged", "unreadable", "locked"];
 const LINKED = ["conversation", "used", "until"]; // filters that only a link sets
 
 /** @type {[string, string][]} */
