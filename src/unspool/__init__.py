@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from unspool.experiments.retention.deleting import delete
     from unspool.experiments.rewind.api import inspect, watch
     from unspool.experiments.root_cause.api import why
-    from unspool.model.errors import RunDamagedError, RunFileError, RunNotFoundError, UnspoolError
+    from unspool.model.errors import RunDamagedError, RunFileError, RunLockedError, RunNotFoundError, UnspoolError
     from unspool.model.forked import Ending, Forked, Samples, Work
     from unspool.model.verdict import Difference, Verdict
     from unspool.service.asgi import Middleware
@@ -95,6 +95,7 @@ __all__ = [
     "RunDamagedError",
     "RunFileError",
     "RunInfo",
+    "RunLockedError",
     "RunNotFoundError",
     "Samples",
     "Search",
@@ -193,7 +194,7 @@ _HOMES = {
     "experiments.replay": ("replay",),
     "experiments.rewind.api": ("inspect", "watch"),
     "experiments.root_cause.api": ("why",),
-    "model.errors": ("RunDamagedError", "RunFileError", "RunNotFoundError", "UnspoolError"),
+    "model.errors": ("RunDamagedError", "RunFileError", "RunLockedError", "RunNotFoundError", "UnspoolError"),
     "model.forked": ("Ending", "Forked", "Samples", "Work"),
     "model.verdict": ("Difference", "Verdict"),
     "service.asgi": ("Middleware",),

@@ -21,6 +21,7 @@ from unspool.store.journal import Journal
 from unspool.store.keys.data_key import Protection
 from unspool.store.keys.keyring import holding
 from unspool.store.reader import RunFile
+from unspool.store.signatures import Signer
 from unspool.store.stamps import stamp
 from unspool.store.writer import Position, RunWriter
 
@@ -32,6 +33,8 @@ class NewRun:
     id: str
     path: Path
     in_git: list[str]
+    store: Store
+    signer: Signer | None
 
     def close(self, closing: list[Event]) -> tuple[str, Position]:
         """Add these events, the last of them `exit`, and the seal. The program has run, so a fault raises nothing."""
@@ -47,6 +50,8 @@ class NewRun:
                 is_sealed = True
             finally:
                 writer.close()
+            if self.signer:
+                self.signer.sign(self.store, self.id, writer.digest)
         return status_of(position.summary.get("finish"), closing[-1] if is_sealed else None), position
 
 
@@ -63,6 +68,7 @@ def new_run(
     conditions: Event,
     *,
     protection: Protection | None,
+    signer: Signer | None = None,
     variables: Mapping[str, str] | None = None,
     has_code: bool = True,
 ) -> Iterator[NewRun]:
@@ -91,7 +97,7 @@ def new_run(
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-        yield NewRun(run_id, path, git.unchanged_sources if git else [])
+        yield NewRun(run_id, path, git.unchanged_sources if git else [], store, signer)
 
 
 def _refuse(error: BaseException) -> None:

@@ -14,6 +14,7 @@ from unspool.model.run import Event
 from unspool.store.folder import Store
 from unspool.store.keys.policy import project_policy
 from unspool.store.settings import find_root, load_settings
+from unspool.store.signatures import Signer
 
 _SECOND_PROCESS = "Record each Python program by itself: only the first that the command starts is recorded."
 
@@ -46,7 +47,7 @@ def record(
     command = [os.fspath(word) for word in command]
     supervisor.check_command(command)
     root, home = find_root(os.getcwd()), Store(store)
-    settings = asdict(load_settings(root))
+    settings = asdict(chosen := load_settings(root))
     hash_seed = os.environ.get("PYTHONHASHSEED", "")
     if not hash_seed.isdecimal():
         hash_seed = str(int.from_bytes(os.urandom(4)) or 1)
@@ -54,7 +55,10 @@ def record(
     conditions = {"hash_seed": hash_seed, "settings": settings}
     protection = project_policy(root, scope).for_run(tags or {})
 
-    with supervisor.job_folder() as folder, new_run(home, root, header, conditions, protection=protection) as run:
+    with (
+        supervisor.job_folder() as folder,
+        new_run(home, root, header, conditions, protection=protection, signer=Signer.of(chosen, root)) as run,
+    ):
         job = {"mode": "record", "run": str(run.path), "root": str(root), "store": str(home.path), "settings": settings}
         try:
             environment = supervisor.prepare(folder, job | {"in_git": run.in_git}, os.environ, hash_seed)

@@ -29,6 +29,7 @@ from unspool.store.journal import Journal
 from unspool.store.keys.policy import project_policy
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root, load_settings
+from unspool.store.signatures import Signer
 from unspool.store.writer import RunWriter
 
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".py", ".rb", ".go", ".java", ".kts", ".php", ".sh", ".exs")
@@ -39,10 +40,10 @@ class Place:
 
     def __init__(self, upstreams: Mapping[str, str]) -> None:
         self.root, self.store = find_root(os.getcwd()), Store()
-        self.settings = asdict(load_settings(self.root))
+        self.settings = asdict(settings := load_settings(self.root))
         self.chosen: dict[str, str] = self.settings.get("upstreams", {}) | dict(upstreams)
         self.upstreams = configured(self.chosen)
-        self.policy = project_policy(self.root)
+        self.policy, self.signer = project_policy(self.root), Signer.of(settings, self.root)
 
 
 class OpenRun:
@@ -58,7 +59,14 @@ class OpenRun:
         self.credentials = Credentials(known, settings["secrets"], settings["not_secrets"])
         with ExitStack() as resources:
             self._run = run = resources.enter_context(
-                new_run(place.store, place.root, header, conditions, protection=place.policy.for_run(tags))
+                new_run(
+                    place.store,
+                    place.root,
+                    header,
+                    conditions,
+                    protection=place.policy.for_run(tags),
+                    signer=place.signer,
+                )
             )
             with RunFile(run.path) as file:
                 self.journal = Journal(

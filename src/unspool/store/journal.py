@@ -166,6 +166,10 @@ class Journal:
             self.open = False
             self._writer.close()
 
+    @property
+    def digest(self) -> str:
+        return self._writer.digest
+
     def seal(self) -> None:
         """For a writer that is the file's only one. It leaves it to the system when to sync."""
         self.flush(final=True)

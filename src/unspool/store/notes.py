@@ -55,7 +55,8 @@ def all_notes(store: Store, run_id: str) -> list[Note]:
     with suppress(FileNotFoundError):
         for line in notes_path(store, run_id).read_bytes().splitlines():
             with suppress(ValueError, TypeError, LookupError, RecursionError):
-                found += [note] * isinstance((note := json.loads(line))["type"], str)
+                if isinstance((note := json.loads(line))["type"], str):
+                    found.append(note)
     return list(_opened(store, run_id, found))
 
 

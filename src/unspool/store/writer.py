@@ -126,6 +126,11 @@ class RunWriter:
         writer._out.append(start)
         return writer
 
+    @property
+    def digest(self) -> str:
+        """The chain so far."""
+        return self._position.chain.hex()
+
     def begin_with(self, header: Event, prepared: Prepared) -> None:
         """For a file that holds nothing yet. It reaches the operating system with the next write."""
         at = self._position

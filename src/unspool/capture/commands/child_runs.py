@@ -21,6 +21,8 @@ from unspool.store.keys import keyring
 from unspool.store.keys.data_key import Envelope
 from unspool.store.purge import purge
 from unspool.store.reader import RunFile
+from unspool.store.settings import Settings
+from unspool.store.signatures import Signer
 from unspool.store.stamps import stamp
 from unspool.store.writer import RunWriter
 
@@ -52,6 +54,8 @@ class _Parent:
             self.protection = file.protection
             self.patches = [event | {"body": event["body"].read()} for event in more if event["type"] == "patch"]
         self.conditions = {name: value for name, value in conditions.items() if name in _OF_THE_CHECKOUT}
+        signing = Settings(signing=self.conditions["settings"].get("signing", {}))
+        self.signer = Signer.of(signing, Path(self.header["root"]))
         self.unfinished: set[ChildRun] = set()
         atexit.register(self._leave)
 
@@ -112,6 +116,8 @@ class ChildRun:
                 writer.seal()
             finally:
                 writer.close()
+            if self._parent.signer:
+                self._parent.signer.sign(self._parent.store, self.id, writer.digest)
 
     def leave(self) -> None:
         """The parent ends without having waited. A child that has yet to start up still needs its job."""

@@ -19,7 +19,10 @@ from unspool.experiments.new_run import NewRun, new_run
 from unspool.experiments.replay import replay_routes
 from unspool.model.forked import Forked
 from unspool.model.run import Event
+from unspool.store.notes import notes_path
 from unspool.store.reader import RunFile
+from unspool.store.settings import load_settings
+from unspool.store.signatures import Signer
 
 Allow = Callable[[Forked], bool]  # is given a branch that was stopped, and says whether to take its first `allow`
 
@@ -43,9 +46,17 @@ def grow(plan: Plan, *, name: str | None, capture: bool, has_stdin: bool, allow:
 def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool, has_stdin: bool) -> Forked:
     program, variables = plan.program, plan.options.get("env")
     header, conditions = _header(plan, name), _conditions(plan)
+    # A resumed run acts for real, so it is evidence as a recording is.
+    signer = Signer.of(load_settings(program.project), program.project) if plan.resumes else None
     with (
         new_run(
-            program.store, program.root, header, conditions, protection=program.file.protection, variables=variables
+            program.store,
+            program.root,
+            header,
+            conditions,
+            protection=program.file.protection,
+            signer=signer,
+            variables=variables,
         ) as run,
         closing(Relay(plan)) as relay,
     ):
@@ -71,6 +82,7 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
                 branch = ended and branch_of(plan, ended, grown, relay, is_kept=is_kept)
             if not is_kept:
                 run.path.unlink()
+                notes_path(program.store, run.id).unlink(missing_ok=True)
     assert branch
     return branch
 

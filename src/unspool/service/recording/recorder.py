@@ -31,6 +31,7 @@ from unspool.service.recording.globals import Globals
 from unspool.service.recording.leaving import before_leaving
 from unspool.service.recording.pending import Pending, Room
 from unspool.service.recording.preamble import Preamble
+from unspool.service.recording.safeguards import Safeguards
 from unspool.service.recording.writer import Unwritten, Writer
 from unspool.service.running import Entry, Running
 from unspool.service.values import global_names, is_incomplete, own_modules
@@ -56,7 +57,8 @@ def start_recorder(file: str | None) -> Recorder | None:
 class Recorder:
     def __init__(self, file: str | None) -> None:
         root = find_root(os.getcwd())
-        self.settings = settings = asdict(load_settings(root))
+        self.settings = settings = asdict(chosen := load_settings(root))
+        self._safeguards = Safeguards(chosen, root)
         self._rate = _sample_rate(settings["sample_rate"])
         self._project, self._store = Project(str(root), settings["own_packages"]), Store()
         if file and "-packages/" in file:
@@ -151,7 +153,7 @@ class Recorder:
                 self._preamble.start_up += without_fetched_work(self._start_up.take()[0], texts)
                 discovery.resolve_now(self.settings["tools"])
                 self._app = self._find_app()
-                self._writer = Writer(self._store, self._room, self._preamble)
+                self._writer = Writer(self._store, self._room, self._preamble, self._safeguards)
             return self._writer
 
     def _end_start_up(self) -> None:

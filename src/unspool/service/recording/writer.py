@@ -17,6 +17,7 @@ from unspool.engine.scope import muted
 from unspool.model.run import Event
 from unspool.service.recording.pending import Pending, Room
 from unspool.service.recording.preamble import Preamble
+from unspool.service.recording.safeguards import Safeguards
 from unspool.store.credentials import Credentials
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
@@ -49,10 +50,11 @@ class Unwritten:
 
 
 class Writer:
-    def __init__(self, store: Store, room: Room, preamble: Preamble) -> None:
+    def __init__(self, store: Store, room: Room, preamble: Preamble, safeguards: Safeguards) -> None:
         self.counts = Counter[str]()
         self.is_switched_off = os.path.exists(store.path / "off")
         self._store, self._room, self._preamble = store, room, preamble
+        self._safeguards = safeguards
         self._running: set[Unwritten] = set()
         self._queue: SimpleQueue[Any] = SimpleQueue()
         self._logged, self._open = -_LOG_EVERY, 0
@@ -124,14 +126,15 @@ class Writer:
         run_id = run.header["id"]
         _, path = run.files.enter_context(self._store.new_run(run_id))
         credentials = self._preamble.credentials()
-        writer = RunWriter.create(str(path))
+        run.written_tags = dict(run.tags)
+        writer = RunWriter.create(str(path), self._safeguards.begin(run.written_tags, run.files))
         journal = run.journal = Journal(str(path), writer, credentials, on_fault=run.pending.fail)
         journal.writes_each_step, self._open = False, self._open + 1
         run.files.callback(journal.close)
         # Before anything is written, so that the request's own credentials need no purge.
         given = _without_credentials(run.input, credentials)
         learnt = credentials.take_learnt()
-        run.input, run.written_tags = None, dict(run.tags)
+        run.input = None
         header = run.header | {"tags": run.written_tags, "stamp": stamp(self._store, run_id)}
         header = self._preamble.header(header, credentials)
         writer.begin_with(header, self._preamble.without(learnt, credentials))
@@ -145,14 +148,22 @@ class Writer:
         with run.files:
             if journal and not run.is_wanted and run.ending:
                 self._store.path_of(run_id).unlink()
-            elif journal and run.tags != run.written_tags:
-                change_tags(self._store, run_id, {key: journal.hide(key, value) for key, value in run.tags.items()})
+            elif journal:
+                self._finish_file(run, journal)
         if not run.pending.is_lost:
             self.counts["written" if run.is_wanted else "sampled_out"] += 1
         elif journal:
             with suppress(OSError):  # on a full disk, an empty file would pass for a damaged run
                 if self._store.path_of(run_id).stat().st_size < 512:
                     self._store.path_of(run_id).unlink()
+
+    def _finish_file(self, run: Unwritten, journal: Journal) -> None:
+        run_id, digest, is_sealed = run.header["id"], journal.digest, journal.open and not run.pending.is_lost
+        if run.tags != run.written_tags:
+            digest = self._safeguards.retagged(journal.path, run.tags, run.files) or digest
+            change_tags(self._store, run_id, {key: journal.hide(key, value) for key, value in run.tags.items()})
+        if is_sealed and self._safeguards.signer:
+            self._safeguards.signer.sign(self._store, run_id, digest)
 
 
 def _basic(header: str, credentials: Credentials) -> str | None:

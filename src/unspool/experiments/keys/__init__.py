@@ -1,0 +1,1 @@
+"""Making, listing and rotating keys. `store/keys/` is what uses them."""
