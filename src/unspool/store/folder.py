@@ -89,6 +89,10 @@ class Store:
     def path_of(self, run_id: str) -> Path:
         return self.path / "runs" / (run_id + SUFFIX)
 
+    def has(self, run_id: str) -> bool:
+        """Safe for an id that a run's file gives, which may be any text."""
+        return os.sep not in run_id and os.path.lexists(self.path_of(run_id))
+
     def id_of(self, path: Path) -> str | None:
         """The id under which this store keeps a file, or None if the file lies elsewhere."""
         inside = os.path.realpath(path.parent) == os.path.realpath(self.path / "runs")
