@@ -15,11 +15,12 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from unspool.analysis.views import Printable
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.store.folder import Store
-from unspool.store.keys import private, signing, unlocking
+from unspool.store.keys import private, unlocking
 from unspool.store.keys.pem import PublicKey, fingerprint, to_line, to_pem
 from unspool.store.keys.policy import Policy
 from unspool.store.reader import RunFile
 from unspool.store.settings import load_settings
+from unspool.store.signatures import KEY_VARIABLE
 
 
 @dataclass(kw_only=True)
@@ -65,7 +66,7 @@ def list_keys(store: Store, root: Path, faults: list[str]) -> list[Key]:
     settings = load_settings(root)
     protections = Policy(settings.encryption, root).protections
     sources = [each for scope in {None, *(each.scope for each in protections)} for each in unlocking.sources(scope)]
-    sources += [private.from_variable(signing.VARIABLE), private.from_table(settings.signing, root)]
+    sources += [private.from_variable(KEY_VARIABLE), private.from_table(settings.signing, root)]
     for key, source in _readable(sources, faults):
         entry = known(key.public_key())
         entry.private = entry.private or source
