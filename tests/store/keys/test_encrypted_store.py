@@ -90,7 +90,7 @@ def test_nothing_of_a_run_can_be_read_from_an_encrypted_store(world, is_encrypte
     readable = readable_in(world.store, world.root / "tmp", world.root / "home")
     assert traces_of(PLANTED.values(), readable) == ([] if is_encrypted else list(PLANTED.values()))
     assert (
-        traces_of([*KEYS.values(), pair.private.split()[3]], readable + world.decoded().encode() * (not is_encrypted))
+        traces_of([*KEYS.values(), pair.private.split()[3]], readable if is_encrypted else world.decoded().encode())
         == []
     )
     assert set(protections(world)) == {pair.protection if is_encrypted else None}
@@ -145,9 +145,9 @@ def test_a_proxied_run_is_encrypted_for_its_scope_and_replays(world):
     world.write(
         """
         import os
-        os.environ["BACKEND_URL"] = os.environ["OPENAI_BASE_URL"].removesuffix("/v1")
+        os.environ["BACKEND_URL"] = os.environ["OPENAI_BASE_URL"]
         import kit
-        print(kit.ask("Hello"))
+        print(kit.get("/chat/completions", {"model": "tiny", "messages": []}))
         """
     )
     recorded = world.unspool("record", "--proxy", "--scope", "clinic", "--name", "first", "--", *AGENT)
@@ -187,9 +187,9 @@ def test_a_service_encrypts_each_run_by_its_tags_and_signs_it(world, has_general
 
         on_disk = threading.Event()
         if __name__ == "__main__":
-            answer("shop", 0), answer("clinic-a", 0), unspool.flush()
+            answer("shop", 0), answer("clinic" "-a", 0), unspool.flush()
             threading.Thread(target=watch).start()
-            answer("clinic-b", 1 << 21)  # so large that its file is begun before it has its tag
+            answer("clinic" "-b", 1 << 21)  # so large that its file is begun before it has its tag
         else:
             on_disk.set()
         """

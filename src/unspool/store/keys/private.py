@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from unspool.store.settings import decode_text
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -75,4 +76,4 @@ def _run(command: str, root: Path) -> str | UnspoolError:
         return UnspoolError(f"key_command did not end in {_COMMAND_PATIENCE} seconds; try it by itself")
     if done.returncode:
         return UnspoolError(f"key_command exited {done.returncode}; try it by itself")
-    return done.stdout.decode(errors="replace")
+    return decode_text(done.stdout, "replace")
