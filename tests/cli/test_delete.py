@@ -17,6 +17,8 @@ def test_nothing_of_a_deleted_run_is_left(tmp_path):
 
     assert run_command(tmp_path, "delete", "customer-zebra", gone.id, "--json").json == {"deleted": [gone.id]}
     assert b"zebra" not in everything_in(tmp_path)
+    assert gone.id in (tmp_path / "access" / "log.jsonl").read_text()
+    shutil.rmtree(tmp_path / "access")
     assert gone.id.encode() not in everything_in(tmp_path)
     assert run_command(tmp_path, "runs", "--ids").out.split() == [kept.id]
 

@@ -12,11 +12,11 @@ from unspool.experiments.retention import deleting
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @output.json_option
 def command(runs: tuple[str, ...], as_json: bool) -> None:
-    """Delete runs for good, with their tags. If one is unknown or still running, none is deleted.
+    """Delete runs for good, with their tags. If one is unknown, running or held, none is deleted.
 
     \b
     Example:
-      unspool runs --all --until 30d --ids | xargs -r unspool delete
+      unspool runs --all --tag scratch --ids | xargs -r unspool delete
     """
     deleted = deleting.delete(*runs)
     if as_json:
