@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from unspool.analysis import content
-from unspool.analysis.personal_data import find_personal_data, masked
+from unspool.analysis.redaction.detectors import find_personal_data, masked
 from unspool.experiments.cases.results import PersonalData
 from unspool.model.run import Recording
 from unspool.store.reader import RunFile

@@ -4,27 +4,38 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
+
+from unspool.store.placeholders import has_placeholder
+from unspool.store.secret_rules import SHAPES
+
+KINDS = ("token", "email", "IBAN", "national id", "card", "host address", "phone")
+PSEUDONYM_DOMAIN = "redacted.example"
 
 
 class Found(NamedTuple):
-    """`kind` is `email`, `IBAN`, `card`, `national id`, `host address` or `phone`."""
-
     kind: str
     start: int
     end: int
     text: str
 
 
-def find_personal_data(text: str) -> list[Found]:
+def find_personal_data(text: str, kinds: Collection[str] = KINDS) -> list[Found]:
     """In the order of the text, with no two overlapping. JSON's escapes may stand in it."""
     text = _ESCAPES.sub(lambda escape: "\n" * len(escape[0]), text)
     found: list[Found] = []
+    for mark, shape in _TOKENS if "token" in kinds else ():
+        if mark in text:
+            fresh = [Found("token", *each.span(1), each[1]) for each in shape.finditer(text)]
+            found += [each for each in fresh if not has_placeholder(each.text.encode())]
+            text = _blanked(text, fresh)
+    has_digits = _NUMERIC.search(text)
     for kind, pattern, accept in _DETECTORS:
-        fresh = list(_matches(text, kind, pattern, accept))
-        found += fresh
-        text = _blanked(text, fresh)
+        if kind in kinds and ("@" in text if kind == "email" else has_digits):
+            fresh = list(_matches(text, kind, pattern, accept))
+            found += fresh
+            text = _blanked(text, fresh)
     return sorted(found, key=lambda each: each.start)
 
 
@@ -59,18 +70,26 @@ def _digits(text: str) -> str:
 
 
 def _is_email(text: str) -> bool:
-    return not re.search(r"\.(png|jpe?g|gif|svg|webp)$", text, re.IGNORECASE) and not text.startswith("git@")
+    is_a_picture = re.search(r"@\dx\.(png|jpe?g|gif|svg|webp)$", text, re.IGNORECASE)
+    return not (is_a_picture or text.startswith("git@") or text.lower().endswith(f"@{PSEUDONYM_DOMAIN}"))
+
+
+def luhn_sum(digits: str) -> int:
+    return sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
+
+
+def iban_remainder(compact: str) -> int:
+    return int("".join(str(int(each, 36)) for each in compact[4:] + compact[:4])) % 97
 
 
 def _is_card(text: str) -> bool:
     digits = _digits(text)
-    doubled = (sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
-    return bool(_ISSUERS.fullmatch(digits)) and sum(doubled) % 10 == 0
+    return bool(_ISSUERS.fullmatch(digits)) and luhn_sum(digits) % 10 == 0
 
 
 def _is_iban(text: str) -> bool:
     compact = text.replace(" ", "")
-    return 15 <= len(compact) <= 34 and int("".join(str(int(each, 36)) for each in compact[4:] + compact[:4])) % 97 == 1
+    return 15 <= len(compact) <= 34 and iban_remainder(compact) == 1
 
 
 def _is_dni(text: str) -> bool:
@@ -103,9 +122,17 @@ def _apart(pattern: str) -> re.Pattern[str]:
 
 
 _ESCAPES = re.compile(r"\\+[nrt]|\\+u00(?:0[0-9a-f]|2[267]|3[ce]|a0)")
+_TOKENS = [(mark.decode(), re.compile(shape.decode(), re.ASCII)) for mark, shape in SHAPES]
+_NUMERIC = re.compile(r"[0-9][0-9.:]|:[0-9a-fA-F:]")  # every shape but an email's has this, and most words do not
+UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af"  # scripts whose words run into whatever stands beside them
+_LETTER = rf"[^\W{UNSPACED}]"
+_EMAIL = (
+    rf"(?<!{_LETTER})(?:[OoDd]')?{_LETTER}(?:{_LETTER}|[.+-]|(?<=\.[OoDd])'){{0,63}}+"
+    rf"@(?:(?:{_LETTER}|-){{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}(?![A-Za-z])"
+)
 _ISSUERS = re.compile(r"4\d{15}(\d{3})?|(5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[0245]\d{14,17}")
 _DETECTORS: list[tuple[str, re.Pattern[str], Callable[[str], object]]] = [
-    ("email", re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}\b"), _is_email),
+    ("email", re.compile(_EMAIL), _is_email),
     ("IBAN", _apart(r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?"), _is_iban),
     ("national id", _apart(r"[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dXx]"), _is_chinese_id),
     ("card", _apart(r"\d{14,19}|\d{4}(?:[ -]\d{3,6}){2,4}"), _is_card),

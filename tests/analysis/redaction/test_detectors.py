@@ -1,6 +1,6 @@
 import pytest
 
-from unspool.analysis.personal_data import find_personal_data
+from unspool.analysis.redaction.detectors import find_personal_data
 
 
 @pytest.mark.parametrize(

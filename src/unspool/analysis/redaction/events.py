@@ -1,0 +1,80 @@
+"""A run's events after a scanner's edits. Whatever is not known to be bookkeeping is scanned, in any type of event."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+
+from unspool.analysis.redaction.channels import Channels, with_length
+from unspool.analysis.redaction.decoding.scanner import Scanner
+from unspool.analysis.redaction.edits import applied
+from unspool.formats import loose
+from unspool.model.run import Body, Event
+
+_BOOKKEEPING = frozenset(
+    {"type", "step", "number", "parent", "kind", "lane", "at", "origin", "source", "channel", "size", "state"}
+    | {"ticket", "status", "sha256", "id", "created", "stamp", "unspool", "redacted", "python", "platform"}
+    | {"packages", "timezone", "hash_seed", "began", "exit_call", "items"}
+)
+_OF_NOBODY = ("clock", "wait", "spawn", "random", "uuid", "thread")  # readings
+_KEPT_INSIDE = {"fork": ("parent", "at", "kind"), "request": ("method", "api", "client"), "git": ("commit",)}
+
+
+def redacted_events(events: Sequence[Event], scanner: Scanner) -> list[Event]:
+    """Bodies are `Body`, before and after."""
+    copies = [_with_fields_redacted(event, scanner) for event in events]
+    channels = Channels(scanner)
+    for event in copies:
+        inner = loose.table(event.get("event")) if event["type"] == "start-up" else event
+        channels.add(event, inner)
+        if "body" in event and inner.get("type") not in ("data", "output"):
+            _redact_body(event, inner, scanner)
+    gone = channels.redact()
+    return [event for event in copies if id(event) not in gone]
+
+
+def _with_fields_redacted(event: Event, scanner: Scanner) -> Event:
+    is_of_nobody = event.get("type") == "reading" and str(event.get("source")).startswith(_OF_NOBODY)
+    copy = dict(event)
+    for name, value in event.items():
+        if name == "event" and isinstance(value, dict):
+            copy[name] = _with_fields_redacted(value, scanner)
+        elif not (name == "body" or name in _BOOKKEEPING or is_of_nobody):
+            copy[name] = _value(value, scanner)
+            if copy[name] is not value and isinstance(value, dict):
+                copy[name] |= {key: value[key] for key in _KEPT_INSIDE.get(name, ()) if key in value}
+    if scanner.finder.reads_documents and event.get("type") == "reading" and event.get("values"):
+        scanner.finder.read_document({str(event.get("key")): event["values"][0]} if not is_of_nobody else None)
+    return copy
+
+
+def _value(value: Any, scanner: Scanner) -> Any:
+    if isinstance(value, str):
+        return applied(value, scanner.text(value))
+    if value is None or isinstance(value, bool):
+        return value
+    is_alone = not isinstance(value, dict | list)
+    text = json.dumps([value] if is_alone else value)
+    if not (edits := scanner.text(text)):
+        return value
+    redacted = json.loads(applied(text, edits))
+    return redacted[0] if is_alone else redacted
+
+
+def _redact_body(event: Event, inner: Event, scanner: Scanner) -> None:
+    """The new body is made when it is written: all of a long run's requests would not fit in memory."""
+    old: Body = event["body"]
+    if not (edits := scanner.data(old.read())):
+        return
+    size = old.size + sum(len(new) - end + start for start, end, new in edits)
+    event["body"] = Body(size, lambda: applied(old.read(), edits))
+    if "request" in inner:
+        inner["request"] = with_length(inner["request"], old.size, size)
+    if inner.get("type") == "source":  # the old one would confirm a guess
+        inner["sha256"] = sha256(event["body"].read()).hexdigest()
+    if inner.get("type") == "reading":
+        inner["values"] = [
+            each | {"size": size} if loose.table(each).get("size") == old.size else each for each in inner["values"]
+        ]
