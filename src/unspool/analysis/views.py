@@ -179,7 +179,12 @@ class Decision(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Verification(Printable):
-    """Whether a run file is as it was written. Only a `sealed` one is also known to have lost nothing at its end."""
+    """Whether a run or a `packet` is as it was written. Only a `sealed` run is known to have lost nothing at its end.
+
+    Where a key is given, only what that key `signed` is `intact`. Until then, `signer` and `signed_at` are claims.
+    Each of the `findings` has its `change`, its `text`, and perhaps the `part` and `step`; `problem` is the first.
+    `notes` say what was not checked.
+    """
 
     id: str
     path: Path
@@ -188,6 +193,12 @@ class Verification(Printable):
     status: str
     digest: str | None
     problem: str | None
+    packet: bool = False
+    signed: bool = False
+    signer: str | None = None
+    signed_at: str | None = None
+    findings: list[dict[str, str | None]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def as_json(value: Any) -> Any:

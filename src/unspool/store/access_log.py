@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Entry = dict[str, Any]
 
+ACTIONS = ("reveal", "export", "audit", "delete", "redact", "erase", "hold", "release", "rotate")
+
 _FIELDS = {
     "number": int,
     "time": str,
@@ -52,6 +54,29 @@ class AccessLog:
     @property
     def head(self) -> str | None:
         return self.entries[-1]["hash"] if self.entries else None
+
+    def holds(self, head: str) -> bool:
+        return any(entry["hash"] == head for entry in self.entries)
+
+    def select(
+        self,
+        *,
+        run: str | None = None,
+        actions: Sequence[str] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[Entry]:
+        """`since` is inclusive and `until` is not. No time hides an entry whose own time cannot be read."""
+
+        def is_in_time(entry: Entry) -> bool:
+            try:
+                time = datetime.fromisoformat(entry["time"])
+                return (since is None or time >= since) and (until is None or time < until)
+            except (ValueError, TypeError):
+                return True
+
+        of_run = (entry for entry in self.entries if run is None or run in entry["runs"])
+        return [entry for entry in of_run if (not actions or entry["action"] in actions) and is_in_time(entry)]
 
 
 def log_path(store: Store) -> Path:
