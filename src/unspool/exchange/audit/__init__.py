@@ -1,0 +1,1 @@
+"""Audit packets: a run, a report of who did what and why, and a signature over both."""
