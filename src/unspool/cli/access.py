@@ -56,7 +56,7 @@ def command(
 
 
 def _run_id(given: str, store: Store, log: AccessLog) -> str:
-    logged = {run_id for entry in log.entries for run_id in entry["runs"]}
+    logged: set[str] = {run_id for entry in log.entries for run_id in entry["runs"]}
     if given in logged:
         return given
     try:

@@ -28,6 +28,8 @@ class Replay:
 def replay_section(place: Place, file: RunFile, given: Replay | Verdict | str, *, redact: bool) -> dict[str, Any]:
     """`given` is how to replay, a verdict that the caller has, or the reason for having none."""
     code = None
+    if isinstance(given, Replay) and "imported" in file.header() and not given.command:
+        given = "the run is an imported trace, which holds no program; give the agent's command after --"
     if isinstance(given, Replay):
         code = "as recorded" if given.recorded_code else "a given command" if given.command else "as it is today"
         given = _replay(place, file, given)

@@ -67,7 +67,7 @@ def _inputs(run: Recording, view: Run, story: Story) -> Row:
         entry=view.entry,
         arguments=view.input,
         flags=view.flags,
-        variables_read=read("environment"),
+        variables_read=read("env"),
         files_read=read("file"),
     ) | {"typed": [_row(step=act.index, prompt=act.asked, answer=content.result(act.step)) for act in typed]}
 

@@ -48,7 +48,9 @@ def check_signatures(
             tally.notes.append(text)
     else:
         how = "changed, and its hash chain computed anew" if run.sealed else "cut off, and has lost its seal"
-        tally.find("changed" if run.sealed else "cut off", f"run {run_id} was signed at {last.time}; it was since {how}")
+        tally.find(
+            "changed" if run.sealed else "cut off", f"run {run_id} was signed at {last.time}; it was since {how}"
+        )
 
 
 def is_genuine(signature: RunSignature, keys: Keys) -> bool:
