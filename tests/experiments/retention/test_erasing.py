@@ -4,6 +4,7 @@ import pytest
 
 from builders import fork_of, recording, run_command
 from support.ageing import aged, child_of, everything_in, tier
+from unspool.analysis.redaction.copying import redacted_copy
 from unspool.experiments.retention.erasing import erase
 from unspool.experiments.retention.holding import hold, release_hold
 from unspool.store.access_log import read_log
@@ -112,3 +113,12 @@ def test_a_hold_or_a_fork_that_comes_after_the_plan_counts(store):
         return hold(held.id, reason="case 7", store=store)
 
     assert list(erase(USER, confirm=meanwhile, store=store).left) == Store(store).ids() == [held.id]
+
+
+def test_a_redacted_export_that_came_back_is_known_by_its_pseudonym(store):
+    theirs, other = (aged(store, 1, tags={"user": f"{name}@example.org"}) for name in "ab")
+    for run in (theirs, other):
+        with redacted_copy(run.path, Store(store)) as copy:
+            shutil.copy(copy, run.path)
+    assert "a@example.org" not in everything_in(store)
+    assert list(erase("a@example.org", store=store).runs) == [theirs.id]

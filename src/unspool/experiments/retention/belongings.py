@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from unspool.analysis.content import linked_run
+from unspool.analysis.redaction.redactor import project_redactor
 from unspool.analysis.search import holds_text
 from unspool.experiments.cases.folder import cases_folder
-from unspool.experiments.retention.survey import RUNNING, Seen, Survey, problem_of, see
+from unspool.experiments.retention.survey import Seen, Survey, problem_of, see
 from unspool.model.errors import RunFileError
 from unspool.store.access_log import read_log
 from unspool.store.folder import SUFFIX, Store
@@ -43,8 +45,8 @@ class Belongings:
                     found[run.id] = f"its {self._tag} tag"
             except (RunFileError, OSError) as error:
                 problem = problem_of(error)
-            if problem:
-                unchecked[run.id] = RUNNING if self._store.is_running(run.id) else problem
+            if problem and self._store.has(run.id):
+                unchecked[run.id] = problem
         found |= {run_id: "an earlier erase named it" for run_id in self._named_before() if run_id not in found}
         self._known = list(found)
         for run_id in self._known:
@@ -75,7 +77,17 @@ class Belongings:
     def _is_tagged(self, run: Seen) -> bool:
         all_notes(self._store, run.id)  # unlike the look-ups below, it raises if they cannot be read
         value = current_tags(self._store, run.id, run.tags).get(self._tag)
-        return value == self._user or original_tags(self._store, run.id).get(self._tag) == self.subject
+        if value == self._user:
+            return True
+        if originals := original_tags(self._store, run.id):
+            return originals.get(self._tag) == self.subject
+        return run.is_redacted and value is not None and value == self._pseudonym
+
+    @cached_property
+    def _pseudonym(self) -> str:
+        """For a redacted export that was imported, and so has no fingerprints."""
+        (tags,) = project_redactor(self._store).value({"tags": {self._tag: self._user}}).values()
+        return str(*tags.values())
 
     def _named_before(self) -> Iterator[str]:
         for entry in read_log(self._store).entries:

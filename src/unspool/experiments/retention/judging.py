@@ -79,7 +79,7 @@ class Judge:
         present = _present_tier(run)
         if run.created and self._now - run.created.timestamp() < self._rules.shortest:
             return present, ""
-        if self._store.is_running(run.id):
+        if run.problem == RUNNING or self._store.is_running(run.id):
             found.kept[run.id] = RUNNING
         elif run.problem or not run.created:
             if self._store.has(run.id):

@@ -78,10 +78,17 @@ class Survey:
         for run_id in ids:
             known = self.runs.get(run_id)
             if known is None or (known.problem and known.created is None) or run_id in again:
-                self.runs[run_id] = seen = see(self._store.path_of(run_id), run_id)
+                self.runs[run_id] = seen = self._see(run_id)
                 for parent in seen.parents:
                     self._offspring[parent].add(run_id)
         self.runs = {run_id: self.runs[run_id] for run_id in ids}
+
+    def _see(self, run_id: str) -> Seen:
+        path = self._store.path_of(run_id)
+        if (seen := see(path, run_id)).problem in (None, LOCKED):
+            return seen
+        # Its recorder may have had no first event yet, and may have ended since.
+        return Seen(id=run_id, problem=RUNNING) if self._store.is_running(run_id) else see(path, run_id)
 
     def offspring(self, run_id: str) -> list[Seen]:
         """Its forks and child runs, even once it is gone itself."""
