@@ -91,19 +91,19 @@ def step_in(name: str) -> str | None:
 def differences(expected: Mapping[str, str], found: Mapping[str, str], part: str, *, is_cut: bool) -> Iterator[Finding]:
     """In a run that `is_cut`, what would have come after the last thing found is cut off rather than removed."""
 
-    def finding(change: Change, name: str, verb: str) -> Finding:
-        return Finding(change, f"{part}: {verb} {name}", part, step_in(name))
+    def finding(change: Change, name: str) -> Finding:
+        return Finding(change, f"{part}: {name} {change}", part, step_in(name))
 
     names = list(expected)
     end = max((place for place, name in enumerate(names) if name in found), default=-1) + 1 if is_cut else len(names)
     for name in names[:end]:
         if name not in found:
-            yield finding("removed", name, "somebody removed")
+            yield finding("removed", name)
         elif found[name] != expected[name]:
-            yield finding("changed", name, "there is a change in")
-    yield from (finding("added", name, "somebody added") for name in found if name not in expected)
+            yield finding("changed", name)
+    yield from (finding("added", name) for name in found if name not in expected)
     steps = [name for name in names if step_in(name)]
-    yield from (finding("reordered", name, "somebody moved") for name in out_of_place(list(found), steps))
+    yield from (finding("reordered", name) for name in out_of_place(list(found), steps))
     if names[end:]:
         first = next(filter(step_in, names[end:]), names[end])
         yield Finding("cut off", f"{part} is cut off: it lacks {first} and all after it", part, step_in(first))
