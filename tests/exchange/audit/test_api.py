@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -6,12 +7,13 @@ from hashlib import sha256
 
 import pytest
 
-from builders import flip, recording, run_command, support_run
+from builders import flip, fork_of, recording, run_command, support_run
 from support.audits import events_of, key_pair, parts_of, report_of, rewrite, sign
 from support.keys import Pair, readable_in, traces_of
-from unspool import verify
+from unspool import tag, verify
 from unspool.exchange.audit.api import audit, packet_of
 from unspool.model.errors import RunLockedError
+from unspool.model.verdict import Verdict
 from unspool.store.access_log import log_access, read_log
 from unspool.store.folder import Store
 from unspool.store.holds import add_hold
@@ -184,3 +186,29 @@ def test_a_packet_can_be_checked_without_unspool(pair, tmp_path):
     assert passes() == [True, False]
     flip(tmp_path / "manifest.txt", 3)
     assert passes() == [False, False]
+
+
+def test_a_redacted_packet_has_no_personal_data_in_any_part(pair, tmp_path):
+    store = Store(tmp_path / "store")
+    emails = [f"{place}@example.com" for place in ("prompt", "tool", "tag", "hold", "fork", "verdict")]
+    first = support_run(store.path)
+    parent = support_run(store.path, fork=fork_of(first, 1, f"answer {emails[4]}"))
+    with recording(store.path, fork=fork_of(parent, 1)) as run:
+        run.converse([("find_user", {"id": 7}, {"email": emails[1]})], prompt=f"I am {emails[0]}.")
+    sign(store.path, run, pair)
+    tag(run.id, {"user": emails[2]}, store=store.path)
+    add_hold(store, f"complaint by {emails[3]}", [run.id], {})
+    verdict = Verdict(result="diverged", summary=f"it printed {emails[5]}", step="2")
+
+    def found_in(folder, redact):
+        data = packet_of(run.id, key=pair.private, redact=redact, verdict=verdict, store=store.path).data
+        zipfile.ZipFile(io.BytesIO(data)).extractall(folder)
+        (folder / "packet.zip").write_bytes(data)
+        assert verify(folder / "packet.zip", key=pair.public).signed
+        return traces_of(emails, readable_in(folder))
+
+    assert found_in(tmp_path / "full", redact=False) == emails
+    assert found_in(tmp_path / "redacted", redact=True) == []
+    report = report_of(tmp_path / "redacted" / "packet.zip")
+    assert (report["packet"]["redacted"], report["replay"]["result"]) == (True, "diverged")
+    assert report["messages"][0]["text"].startswith("I am ")

@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from unspool.analysis.listing import Place
-from unspool.exchange.audit.custody import Hide, ancestry_of, custody_of
+from unspool.exchange.audit.custody import ancestry_of, custody_of
 from unspool.exchange.audit.page import page_of
 from unspool.exchange.audit.report import sections
-from unspool.exchange.exports.outgoing import Outgoing
+from unspool.exchange.audit.subject import subject_of
 from unspool.experiments.audit import archive, packet
 from unspool.experiments.audit.packed_runs import write_run
 from unspool.experiments.audit.signed_runs import is_said_to_be_redacted
@@ -24,6 +23,8 @@ from unspool.model.version import VERSION
 from unspool.store.keys.pem import fingerprint, to_line
 from unspool.store.reader import Integrity, RunFile
 from unspool.store.signatures import signer_name
+
+_FITS, _REPLACED, _DIFFERS = "of the run in the store", "of the run that `prune` has since redacted", "of ANOTHER run"
 
 
 class Packet(NamedTuple):
@@ -36,22 +37,21 @@ class Packet(NamedTuple):
 
 def make_packet(place: Place, file: RunFile, key: Ed25519PrivateKey, replay: dict[str, Any], *, redact: bool) -> Packet:
     integrity = file.verify()
-    with _outgoing(place, file, redact=redact) as (run, hide):
-        custody, run_id = custody_of(place, hide), place.id or run.view.id
-        bundle, outline = write_run(run.events(), sealed=run.sealed)
+    with subject_of(place, file, redact=redact) as run:
+        custody, run_id = custody_of(place, run.hide), place.id or run.view.id
+        bundle, outline = write_run(run.events, sealed=integrity.sealed)
         report = sections(run.recording, run.view)
-        ancestry = list(ancestry_of(run.view, place.store, hide))
-    is_pruned = any(note["digest"] == integrity.digest for note in custody["redactions"])
+        ancestry = list(ancestry_of(run.view, place.store, run.hide))
     signatures = [each | {"state": _state(each, integrity, custody)} for each in custody["signatures"]]
     is_copy = redact or any(each["state"] == _REPLACED for each in signatures)
-    notes = [*run.notes, *_notes(file, signatures, custody, redact=redact)]
+    notes = [*map(run.hide, run.notes), *_notes(file, signatures, custody, redact=redact)]
     facts = {
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "signer": signer_name(),
         "key": fingerprint(key.public_key()),
         "public_key": to_line(key.public_key()),
         "unspool": VERSION,
-        "redacted": redact or is_pruned,
+        "redacted": "redacted" in run.recording.header,
     }
     stored = {"id": run_id, "status": run.view.status, "sealed": integrity.sealed, "digest": integrity.digest}
     report["run"] |= stored | {"encrypted_in_its_store": file.envelope is not None}
@@ -70,17 +70,6 @@ def make_packet(place: Place, file: RunFile, key: Ed25519PrivateKey, replay: dic
     if len(data := packet.signed_packet(parts, key)) > archive.MAX_SIZE:
         raise UnspoolError(f"the packet would be over the limit of {archive.MAX_SIZE >> 20} MiB; use `unspool export`")
     return Packet(run_id, data, notes)
-
-
-_FITS, _REPLACED, _DIFFERS = "of this very run", "of the run that this redacted copy replaced", "NOT of this run"
-
-
-@contextmanager
-def _outgoing(place: Place, file: RunFile, *, redact: bool) -> Iterator[tuple[Outgoing, Hide]]:
-    if not redact:
-        yield Outgoing(place, file), str
-        return
-    raise NotImplementedError
 
 
 def _state(signature: dict[str, Any], integrity: Integrity, custody: dict[str, Any]) -> str:
