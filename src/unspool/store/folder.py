@@ -100,12 +100,15 @@ class Store:
 
     def ids(self) -> list[str]:
         """Newest first. Files copied in under other names come last."""
+        found = self.unordered_ids()
+        return sorted(found, key=lambda each: (len(each) == _ID_LENGTH and not each.strip(_DIGITS), each), reverse=True)
+
+    def unordered_ids(self) -> set[str]:
         try:
             names = os.listdir(self.path / "runs")
         except FileNotFoundError:
-            return []
-        found = [name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX) and not name.startswith(".")]
-        return sorted(found, key=lambda each: (len(each) == _ID_LENGTH and not each.strip(_DIGITS), each), reverse=True)
+            return set()
+        return {name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX) and not name.startswith(".")}
 
     def resolve(self, ref: str | os.PathLike[str]) -> Path:
         """The file of the run with this id, id prefix or name (the newest wins), of `latest`, or at this path."""

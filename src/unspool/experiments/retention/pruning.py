@@ -91,17 +91,16 @@ class _Pruning:
         self._freed += sum(run.size for run in due)
 
     def _redact(self, planned: DueRun) -> None:
-        if not self._still_due([planned]):
-            return
         try:
             with Redaction(self._store, planned.id) as redaction, frozen(self._store.folder("notes")):
-                for run in self._still_due([planned]):  # writing the copy can take seconds
+                for run in self._still_due([planned]):  # only now, since writing the copy can take seconds
                     log_access(self._store, "redact", [run.id], by="prune")
                     redaction.put_in_place()
                     self._done.append(run)
                     self._freed += run.size - size_of(self._store, run.id)
         except (RunFileError, OSError) as error:
-            self._problems[planned.id] = f"it could not be redacted: {problem_of(error)}"
+            if self._store.has(planned.id):
+                self._problems[planned.id] = f"it could not be redacted: {problem_of(error)}"
 
     def _still_due(self, planned: list[DueRun]) -> list[DueRun]:
         now = self._judge.again([run.id for run in planned])

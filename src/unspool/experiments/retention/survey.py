@@ -70,18 +70,21 @@ class Survey:
         self.runs: dict[str, Seen] = {}
         self._store = store
         self._offspring: dict[str, set[str]] = defaultdict(set)
+        self._unread: set[str] = set()
         self.refresh()
 
     def refresh(self, again: Iterable[str] = ()) -> None:
         """Read the runs that are new, those that had no first event yet, and those to be read `again`."""
-        ids, again = self._store.ids(), set(again)
-        for run_id in ids:
-            known = self.runs.get(run_id)
-            if known is None or (known.problem and known.created is None) or run_id in again:
-                self.runs[run_id] = seen = self._see(run_id)
-                for parent in seen.parents:
-                    self._offspring[parent].add(run_id)
-        self.runs = {run_id: self.runs[run_id] for run_id in ids}
+        ids = self._store.unordered_ids()
+        for run_id in self.runs.keys() - ids:
+            del self.runs[run_id]
+        unread, self._unread = (ids - self.runs.keys()) | (ids & {*self._unread, *again}), set()
+        for run_id in sorted(unread, reverse=True):
+            self.runs[run_id] = seen = self._see(run_id)
+            for parent in seen.parents:
+                self._offspring[parent].add(run_id)
+            if seen.problem and seen.created is None:
+                self._unread.add(run_id)
 
     def _see(self, run_id: str) -> Seen:
         path = self._store.path_of(run_id)
