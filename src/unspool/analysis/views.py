@@ -183,7 +183,7 @@ class Verification(Printable):
 
     Where a key is given, only what that key `signed` is `intact`. Until then, `signer` and `signed_at` are claims.
     Each of the `findings` has its `change`, its `text`, and perhaps the `part` and `step`; `problem` is the first.
-    `notes` say what was not checked.
+    `notes` say what was not checked. A packet's run is `signed_as_recorded` if a given key signed it at the time.
     """
 
     id: str
@@ -195,6 +195,7 @@ class Verification(Printable):
     problem: str | None
     packet: bool = False
     signed: bool = False
+    signed_as_recorded: bool = False
     signer: str | None = None
     signed_at: str | None = None
     findings: list[dict[str, str | None]] = field(default_factory=list)

@@ -15,7 +15,6 @@ from unspool.exchange.audit.api import audit
 @click.option("--key", metavar="FILE", help="The private signing key, in the place of the configured one.")
 @click.option("--redact", is_flag=True, help="Put pseudonyms in the place of personal data.")
 @click.option("--no-replay", is_flag=True, help='Run no code; the report says "not replayed".')
-@options.recorded_code_option
 @options.yes_option
 @output.json_option
 def command(
@@ -25,11 +24,10 @@ def command(
     key: str | None,
     redact: bool,
     no_replay: bool,
-    recorded_code: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Replay RUN, and write a signed packet: the run, and a report of who did what and why.
+    """Replay RUN with its recorded code, and write a signed packet: the run, and a report of who did what and why.
 
     Exits 0 once the packet is written, whatever the replay's verdict.
 
@@ -45,7 +43,6 @@ def command(
         redact=redact,
         replay=not no_replay,
         command=program,
-        recorded_code=recorded_code,
         trusted=lambda shown: yes or options.ask_to_trust(shown),
     )
     if as_json:

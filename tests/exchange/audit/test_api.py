@@ -54,8 +54,9 @@ def test_from_a_signed_recording_to_an_auditors_replay(world, pair):
     recorded = world.record()
     assert verify("first", key=recorder.public, store=world.store).signed
 
+    world.edit("the lamp", "the desk")
     report = audited(world, "first", "--key", str(pair.private))
-    assert report["replay"]["result"] == "identical"
+    assert (report["replay"]["result"], report["replay"]["code"]) == ("identical", "as recorded")
     assert [(each["step"], each["verdict"], each["by"]) for each in report["approvals"]] == [
         (2, "approved", "duty-manager")
     ]
@@ -68,16 +69,18 @@ def test_from_a_signed_recording_to_an_auditors_replay(world, pair):
     assert report["outputs"]["stdout"] == recorded.stdout
     packet = shutil.copy(world.project / "packet.zip", world.root)
     found = verify(packet, key=[pair.public, recorder.public])
-    assert (found.signed, len(found.notes), "that holds too" in found.notes[0]) == (True, 1, True)
+    assert (found.signed, found.signed_as_recorded) == (True, True)
+    assert not verify(packet, key=pair.public).signed_as_recorded
 
-    world.edit("the lamp", "the desk")
-    assert audited(world, "first")["replay"]["result"] == "diverged"
+    shutil.rmtree(world.project / ".git")
+    today = audited(world, "first")["replay"]
+    assert (today["result"], today["code"]) == ("diverged", "as it is today")
 
     shutil.rmtree(world.project)
     world.project.mkdir()
     world.env["UNSPOOL_STORE"] = str(world.root / "auditor")
     zipfile.ZipFile(packet).extract("run.spool", world.project)
-    foreign = audited(world, "run.spool", "--recorded-code")["replay"]
+    foreign = audited(world, "run.spool")["replay"]
     assert (foreign["result"], "add --yes" in foreign["summary"]) == ("not replayed", True)
     world.assert_replays(recorded, "--recorded-code", "--yes", run="run.spool")
 
@@ -131,11 +134,11 @@ def test_an_encrypted_run_gives_a_packet_that_needs_no_key(pair, tmp_path, monke
     with monkeypatch.context() as holder:
         holder.setenv("UNSPOOL_PRIVATE_KEY", readers.private)
         done = audit(run.id, key=pair.private, replay=False, store=store)
-        assert not any("not compared" in note for note in verify(done.path, key=pair.public).notes)
+        assert verify(done.path, key=pair.public).signed_as_recorded
     assert "in the clear" in done.notes[0]
     assert not traces_of(["It has shipped."], readable_in(store))
     found = verify(done.path, key=pair.public)
-    assert (found.signed, "not compared" in found.notes[-1]) == (True, True)
+    assert (found.signed, found.signed_as_recorded, "not compared" in found.notes[-1]) == (True, False, True)
     zipfile.ZipFile(done.path).extract("run.spool", tmp_path)
     assert events_of(tmp_path / "run.spool") == events
 
@@ -165,7 +168,7 @@ def test_refusals_write_nothing(pair, tmp_path):
     run_command(store, "audit", "latest", "--key", pair.public).assert_refused("give the private one")
     run_command(store, "audit", "latest", *key, "-o", "nowhere/a.zip").assert_refused("cannot write")
     run_command(store, "audit", "latest", *key, "-o", run.path).assert_refused("the run itself")
-    run_command(store, "audit", "latest", *key, "--no-replay", "--recorded-code").assert_refused("runs no code")
+    run_command(store, "audit", "latest", *key, "--no-replay", "--", "true").assert_refused("runs no code")
     flip(run.path, 400)
     run_command(store, "audit", "latest", *key).assert_refused("is damaged")
     assert (list(tmp_path.glob("*.zip")), list(tmp_path.glob(".*")), read_log(Store(store)).entries) == ([], [], [])

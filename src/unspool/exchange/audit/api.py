@@ -50,21 +50,20 @@ def audit(
     redact: bool = False,
     replay: bool = True,
     command: Sequence[str] | None = None,
-    recorded_code: bool = False,
     trusted: bool | Callable[[str], bool] = False,
     store: StrPath | None = None,
 ) -> Audited:
     """Write a signed packet to `output`, by default `ID.audit.zip`. `key` is the file of a private signing key.
 
-    `command`, `recorded_code` and `trusted` are for the replay, as in `replay`. `trusted` may also be a function that
-    is given a foreign run's command.
+    The replay runs `command`, else the code as it was recorded, else today's. A foreign run must be `trusted`, which
+    may be a function that is given its command.
     """
-    if not replay and (command or recorded_code):
-        raise UnspoolError("--no-replay runs no code; leave it out, or leave out --recorded-code and the command")
+    if not replay and command:
+        raise UnspoolError("--no-replay runs no code; leave it out, or leave out the command")
     if output is not None and (not (text := os.fspath(output)) or "\0" in text or text.endswith(os.sep)):
         raise UnspoolError(f"{text!r} is not a file's name; give one such as run.audit.zip")
     ask = trusted if callable(trusted) else lambda _: bool(trusted)
-    how = Replay(command=command, recorded_code=recorded_code, ask=ask) if replay else _NOT_ASKED
+    how = Replay(command=command, ask=ask) if replay else _NOT_ASKED
     with _opened(run, store, key) as (place, file, signer):
         path = Path(os.path.expanduser(output or f"{place.path.stem}.audit.zip"))
         with writing(path, place) as out:  # before the replay, so that a bad name is refused at once

@@ -47,6 +47,7 @@ th { font-weight: normal; color: GrayText; white-space: nowrap; }
 th[scope=row] { width: 10rem; }
 td { white-space: pre-wrap; overflow-wrap: break-word; unicode-bidi: isolate; }
 td.long { overflow-wrap: anywhere; }
+td.time { white-space: nowrap; }
 .rows td { border-top: 1px solid #8883; }
 """
 
@@ -101,7 +102,7 @@ def _cell(name: str, value: Any, *, is_long: bool) -> str:
     if name in ("steps", "tools_offered", "notes", "warnings", "changes") and isinstance(value, list):
         value = (", " if name in ("steps", "tools_offered") else "\n").join(map(str, value))
     text = _text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-    return f'<td class="long">{text}</td>' if is_long else f"<td>{text}</td>"
+    return f'<td class="{"long" if is_long else "time" if name == "time" else "short"}">{text}</td>'
 
 
 def _is_given(name: str, value: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from unspool.analysis.listing import Place
@@ -21,7 +22,6 @@ class Replay:
     """How to replay, as `unspool replay` takes it."""
 
     command: Sequence[str] | None
-    recorded_code: bool
     ask: Ask
 
 
@@ -31,12 +31,11 @@ def replay_section(place: Place, file: RunFile, given: Replay | Verdict | str, *
     if isinstance(given, Replay) and "imported" in file.header() and not given.command:
         given = "the run is an imported trace, which holds no program; give the agent's command after --"
     if isinstance(given, Replay):
-        code = "as recorded" if given.recorded_code else "a given command" if given.command else "as it is today"
-        given = _replay(place, file, given)
+        given, code = _replay(place, file, given)
+        if redact and isinstance(given, str):  # the reason may quote the run's command
+            given = "the replay could not start; `unspool replay` says why"
     if isinstance(given, str):
-        # The reason may quote the run's command.
-        is_told = not redact or code is None
-        return {"result": NOT_REPLAYED, "summary": given if is_told else "the replay could not start"}
+        return {"result": NOT_REPLAYED, "summary": given}
     if redact:  # a verdict quotes what differs, outside the places where the redaction rules would find it
         summary = "this is the verdict on the original run, not on the redacted copy in the packet"
         return {"result": given.result, "summary": summary, "step": given.step, "code": code}
@@ -45,21 +44,27 @@ def replay_section(place: Place, file: RunFile, given: Replay | Verdict | str, *
     return verdict | {"code": code}
 
 
-def _replay(place: Place, file: RunFile, how: Replay) -> Verdict | str:
+def _replay(place: Place, file: RunFile, how: Replay) -> tuple[Verdict | str, str | None]:
+    """Also says which code ran. An audit is of what happened, so today's code is only the second choice."""
     from unspool.experiments.replay import run_replay
 
-    try:
-        verdict = run_replay(
-            place.path,
-            place.store,
-            command=how.command,
-            routes=None,
-            realtime=False,
-            recorded_code=how.recorded_code,
-            ask=how.ask,
-            capture=True,
-        )
-        is_the_same = os.path.samestat(os.fstat(file.fileno()), place.path.stat())
-    except (UnspoolError, OSError) as error:
-        return str(error)
-    return verdict if is_the_same else "the run's file was replaced during the replay"
+    codes = [("the given command", False)] if how.command else [("as recorded", True), ("as it is today", False)]
+    ask, reason = cache(how.ask), ""
+    for code, is_recorded in codes:
+        try:
+            verdict = run_replay(
+                place.path,
+                place.store,
+                command=how.command,
+                routes=None,
+                realtime=False,
+                recorded_code=is_recorded,
+                ask=ask,
+                capture=True,
+            )
+            is_the_same = os.path.samestat(os.fstat(file.fileno()), place.path.stat())
+        except (UnspoolError, OSError) as error:
+            reason = str(error)
+        else:
+            return (verdict, code) if is_the_same else ("the run's file was replaced during the replay", None)
+    return reason, None

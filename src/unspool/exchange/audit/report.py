@@ -59,7 +59,8 @@ def sections(run: Recording, view: Run) -> dict[str, Any]:
 
 def _inputs(run: Recording, view: Run, story: Story) -> Row:
     def read(source: str) -> list[str]:
-        return list(dict.fromkeys(str(each.key) for each in run.readings if each.source == source))
+        found = (each for each in run.readings if each.source == source and each.values != [None])
+        return list(dict.fromkeys(str(each.key) for each in found))
 
     typed = (act for act in story.acts if act.step.kind == "human" and not act.step.request.get("approval"))
     return _row(

@@ -29,6 +29,7 @@ class Tally:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_vouched_for: bool = False
+    is_as_recorded: bool = False
     signer: str | None = None
     signed_at: str | None = None
 
@@ -48,6 +49,7 @@ class Tally:
             problem=self.findings[0].text if self.findings else None,
             packet=packet,
             signed=self.is_vouched_for and not self.findings,
+            signed_as_recorded=self.is_as_recorded and not self.findings,
             signer=self.signer,
             signed_at=self.signed_at,
             findings=[each._asdict() for each in self.findings],

@@ -85,8 +85,11 @@ def check_original(
     except RunFileError:
         tally.find("changed", f"{ORIGINAL} or {RUN} is damaged, or unpacks to more than the limit", ORIGINAL)
         return
+    if tally.findings:
+        return
     last = fitting[-1]
     if last.key in keys:
+        tally.is_as_recorded = not is_locked
         tally.notes.append(f"{last.signer} signed the run as it was recorded, at {last.time}, and that holds too")
     else:
         tally.notes.append(

@@ -32,7 +32,8 @@ def check_signatures(
     fitting = [each for each in counted if (each.run, each.digest) == (run_id, run.digest)]
     last = (fitting or counted)[-1]
     if fitting:
-        tally.is_vouched_for, tally.signer, tally.signed_at = bool(keys), last.signer, last.time
+        tally.is_vouched_for = tally.is_as_recorded = bool(keys)
+        tally.signer, tally.signed_at = last.signer, last.time
         if not keys:
             tally.notes.append(unproven(last.signer, last.time, last.key))
     elif last.run != run_id:
