@@ -1,14 +1,15 @@
 """The functions that read a store. `unspool` exports the public ones; the commands are fronts on them.
 
 `run` is an id, the start of one, a name, `latest`, or the path of a run file. `store` is a folder,
-and defaults to the one that the command would use.
+and defaults to the one that the command would use. With `redact`, personal data has pseudonyms.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from unspool.analysis.branches import family_of
 from unspool.analysis.listing import Place, list_runs
 from unspool.analysis.retrieval import Choices
 from unspool.analysis.views import STATUSES, Branch, Decision, Run, RunInfo, StepDetail
-from unspool.model.errors import UnspoolError
+from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.run import status_of
 from unspool.store.folder import Store
 from unspool.store.settings import find_root, load_settings
@@ -47,6 +48,7 @@ def runs(
     text: str | None = None,
     used: str | Iterable[str] = (),
     anomalous: bool = False,
+    redact: bool = False,
     store: StrPath | None = None,
 ) -> list[RunInfo]:
     """The newest runs that meet every condition given.
@@ -79,30 +81,51 @@ def runs(
     ingredients = [used] if isinstance(used, str) else list(used or ())
     if not all(each and isinstance(each, str) for each in ingredients):
         raise UnspoolError("an ingredient has no name; give a name, a version or a digest from `unspool lineage`")
-    return list_runs(Store(store), wanted, text, ingredients, limit, anomalous=anomalous)
+    found = list_runs(Store(store), wanted, text, ingredients, limit, anomalous=anomalous)
+    return [_redacted_line(info, store) for info in found] if redact else found
 
 
-def load(run: StrPath, *, store: StrPath | None = None) -> Run:
+def _redacted_line(info: RunInfo, store: StrPath | None) -> RunInfo:
+    """The whole run is read, since it tells which words of its name, command and tags are personal."""
+    try:
+        with _places(info.path, redact=True, store=store) as (place,), place.open() as file:
+            line = place.amend(run_views.summarize(file.load(), place.path))
+    except RunFileError:
+        return RunInfo(id=info.id, status=info.status, path=info.path, created=info.created, problem=info.problem)
+    return replace(line, examined=info.examined, anomaly=info.anomaly)
+
+
+@contextmanager
+def _places(*runs: StrPath, redact: bool, store: StrPath | None) -> Iterator[Sequence[Place]]:
+    places = [Place.of(run, Store(store)) for run in runs]
+    if redact:
+        from unspool.analysis.redaction.places import redacted_places  # its patterns take a while to compile
+
+        with redacted_places(*places) as copies:
+            yield copies
+    else:
+        yield places
+
+
+def load(run: StrPath, *, redact: bool = False, store: StrPath | None = None) -> Run:
     """A run with its timeline, conditions and output."""
-    place = Place.of(run, Store(store))
-    with place.open() as file:
+    with _places(run, redact=redact, store=store) as (place,), place.open() as file:
         return place.amend(run_views.timeline(file.load(), place.path))
 
 
-def load_step(run: StrPath, index: int | str, *, store: StrPath | None = None) -> StepDetail:
+def load_step(run: StrPath, index: int | str, *, redact: bool = False, store: StrPath | None = None) -> StepDetail:
     """One step in full, such as 12 or "12.1". But for a retrieval, only its part of the file is read."""
-    return step_in_run(run, index, store=store)[1]
+    return step_in_run(run, index, redact=redact, store=store)[1]
 
 
 def step_in_run(
-    run: StrPath, index: int | str, *, store: StrPath | None = None
+    run: StrPath, index: int | str, *, redact: bool = False, store: StrPath | None = None
 ) -> tuple[dict[str, str | None], StepDetail]:
     """The run's id, name and status, and the step."""
     if not _STEP_INDEX.fullmatch(str(index)):
         raise UnspoolError(f"{index!r} is not a step's number; give one such as 12, or 12.1 for a step inside it")
     top, *inner = map(int, str(index).split("."))
-    place = Place.of(run, Store(store))
-    with place.open() as file:
+    with _places(run, redact=redact, store=store) as (place,), place.open() as file:
         summary, step = file.summary(), file.step(top)
         known = run_views.identity(summary.header)
         run_id = place.id or known["id"]
@@ -118,17 +141,17 @@ def step_in_run(
         return {"id": run_id, "name": known["name"], "status": status}, step_views.detail(step, choices)
 
 
-def readings(run: StrPath, *, store: StrPath | None = None) -> list[dict[str, Any]]:
+def readings(run: StrPath, *, redact: bool = False, store: StrPath | None = None) -> list[dict[str, Any]]:
     """The clock, randomness, environment and files as the program read them."""
-    with Place.of(run, Store(store)).open() as file:
+    with _places(run, redact=redact, store=store) as (place,), place.open() as file:
         return run_views.readings(file.load())
 
 
-def decisions(run: StrPath, *, store: StrPath | None = None) -> list[Decision]:
+def decisions(run: StrPath, *, redact: bool = False, store: StrPath | None = None) -> list[Decision]:
     """Each reasoning text, plan, choice of tool and verdict, beside what followed it."""
     from unspool.analysis.decisions import decision_log
 
-    with Place.of(run, Store(store)).open() as file:
+    with _places(run, redact=redact, store=store) as (place,), place.open() as file:
         return decision_log(file.load())
 
 
@@ -158,6 +181,7 @@ def diff(
     *,
     noise: bool = False,
     tolerances: Mapping[str, Any] | None = None,
+    redact: bool = False,
     store: StrPath | None = None,
 ) -> Diff:
     """How run `b` differs from run `a`. With `noise`, ids, times, key order and whitespace count too.
@@ -175,10 +199,11 @@ def diff(
     except ValueError as error:
         raise UnspoolError(str(error)) from None
     sides = []
-    for place in [Place.of(run, Store(store)) for run in (a, b)]:
-        with place.open() as file:
-            sides.append(Side(file.load(), place.path, rules))
-        sides[-1].info = place.amend(sides[-1].info)
+    with _places(a, b, redact=redact, store=store) as places:
+        for place in places:
+            with place.open() as file:
+                sides.append(Side(file.load(), place.path, rules))
+            sides[-1].info = place.amend(sides[-1].info)
     return compare_runs(sides[0], sides[1], rules, exact=noise)
 
 

@@ -73,6 +73,7 @@ def summarize(run: Recording, path: Path, answers: dict[int, ModelResponse] | No
         input_tokens=_total(said.usage.input for said in answers.values()),
         output_tokens=_total(said.usage.output for said in answers.values()),
         problem=loose.word(ending.get("fault")),
+        redacted="redacted" in run.header,
     )
 
 

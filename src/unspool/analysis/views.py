@@ -89,7 +89,7 @@ class RunInfo(Printable):
     A branch has the id of its `parent`, the step that it was `forked_at`, and its `changes` in words.
     A call in a service has the `kind` and `name` of its `entry`, and a `stop_reason`.
     One that was `imported` has its `format`, its `source`, the `trace`'s id, what it `lacks`, and whether it is
-    `dated`; if not, `created` is the time of the import.
+    `dated`; if not, `created` is the time of the import. A `redacted` one is a copy with pseudonyms.
     A listing has `examined` it as `why` does, if that was quick; its `anomaly` is the `step` and `finding` to blame.
     """
 
@@ -114,6 +114,7 @@ class RunInfo(Printable):
     forked_at: int | str | None = None
     changes: list[str] = field(default_factory=list)
     imported: dict[str, Any] | None = None
+    redacted: bool = False
     examined: bool = field(default=False, compare=False)
     anomaly: dict[str, Any] | None = field(default=None, compare=False)
 

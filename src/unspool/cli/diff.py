@@ -7,7 +7,7 @@ import sys
 import click
 
 from unspool import api
-from unspool.cli import output
+from unspool.cli import options, output
 
 
 @click.command()
@@ -18,8 +18,9 @@ from unspool.cli import output
 )
 @click.option("--no-tolerances", is_flag=True, help="Apply no tolerance, not even the shipped incidental hosts.")
 @click.option("--full", is_flag=True, help="Show every step and change, and long texts whole.")
+@options.redact_option
 @output.json_option
-def command(a: str, b: str, noise: bool, no_tolerances: bool, full: bool, as_json: bool) -> None:
+def command(a: str, b: str, noise: bool, no_tolerances: bool, full: bool, redact: bool, as_json: bool) -> None:
     """Compare run B with run A, step by step. Exits 0 if they are the same, and 1 if they differ.
 
     \b
@@ -27,7 +28,7 @@ def command(a: str, b: str, noise: bool, no_tolerances: bool, full: bool, as_jso
       unspool diff incident latest
       unspool diff before after --json
     """
-    found = api.diff(a, b, noise=noise, tolerances={"default_hosts": False} if no_tolerances else None)
+    found = api.diff(a, b, noise=noise, tolerances={"default_hosts": False} if no_tolerances else None, redact=redact)
     if as_json:
         output.print_json(found.to_json())
     else:

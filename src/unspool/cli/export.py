@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from unspool.cli import output
+from unspool.cli import options, output
 from unspool.exchange.exports.api import export
 from unspool.exchange.exports.formats import FORMATS, choose_format
 from unspool.exchange.exports.markdown import DEFAULT_SIZE
@@ -21,9 +21,16 @@ _NAMES = ", ".join(each.name for each in FORMATS)
 @click.option("--format", "format_name", metavar="NAME", help=f"One of {_NAMES}. By default, FILE's ending tells.")
 @click.option("--max-chars", type=int, metavar="N", help=f"Markdown's size: {DEFAULT_SIZE} by default, 0 for no limit.")
 @click.option("--collector", metavar="URL", help="Send the run as spans to this OTLP/HTTP collector.")
+@options.redact_option
 @output.json_option
 def command(
-    run: str, file: str | None, format_name: str | None, max_chars: int | None, collector: str | None, as_json: bool
+    run: str,
+    file: str | None,
+    format_name: str | None,
+    max_chars: int | None,
+    collector: str | None,
+    redact: bool,
+    as_json: bool,
 ) -> None:
     """Write RUN to a file, or send it to an OpenTelemetry collector.
 
@@ -34,6 +41,7 @@ def command(
       unspool export latest -o bug.md         for a ticket or a language model
       unspool export latest -o bug.html       the web debugger, offline and read-only
       unspool export latest -o bug.otlp.json  OpenTelemetry spans
+      unspool export latest -o bug.spool --redact
       unspool export latest --collector http://localhost:4318
     """
     if file == "-" and as_json:
@@ -41,14 +49,16 @@ def command(
     if file == "-" and choose_format(format_name, "").binary and sys.stdout.isatty():
         raise UnspoolError(f"the format {format_name} is not text; give -o FILE, or redirect the output")
     target = sys.stdout.buffer if file == "-" else file
-    done = export(run, target, format=format_name, max_chars=max_chars, collector=collector)
+    done = export(run, target, format=format_name, max_chars=max_chars, collector=collector, redact=redact)
     if as_json:
         output.print_json(done.to_json())
         return
     if done.path:
         weight = f" ({output.size(done.path.stat().st_size)})" if done.path.is_file() else ""
-        output.say(f"exported run {done.id} to {file}{weight}")
+        output.say(f"exported run {done.id} to {file}{weight}" + ", encrypted as the run is" * done.encrypted)
     if done.spans is not None:
         output.say(f"sent run {done.id} to the collector as {output.counted(done.spans, 'span')}")
+    if done.replaced is not None:
+        options.say_redacted(done.replaced, done.dropped or {})
     for note in done.notes:
         output.say(note)

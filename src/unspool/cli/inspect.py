@@ -6,8 +6,7 @@ import click
 
 from unspool.cli import options, output
 from unspool.cli.verdict import print_verdict
-from unspool.experiments.program import find_program
-from unspool.experiments.rewind.api import place_in
+from unspool.experiments.rewind.api import place_in, program_to_rewind
 from unspool.experiments.rewind.rewinder import inspect_at
 from unspool.store.folder import Store
 
@@ -22,6 +21,7 @@ from unspool.store.folder import Store
 @options.recorded_code_option
 @options.replay_routes_option
 @options.yes_option
+@options.redact_option
 @output.json_option
 def command(
     run: str,
@@ -33,6 +33,7 @@ def command(
     recorded_code: bool,
     tools: tuple[str, ...],
     yes: bool,
+    redact: bool,
     as_json: bool,
 ) -> int:
     """Replay RUN up to a step, and show the stack, the memory and the context window as that step begins.
@@ -43,10 +44,15 @@ def command(
       unspool inspect refund-bug --at 14:03:07
     """
     routes = options.pairs(tools, "route", "rerun")
-    with find_program(
-        run, Store(), command=program, recorded_code=recorded_code, ask=lambda shown: yes or options.ask_to_trust(shown)
-    ) as found:
-        inspection = inspect_at(found, place_in(found, step, at), routes)
+    with program_to_rewind(
+        run,
+        Store(),
+        program,
+        lambda line: yes or options.ask_to_trust(line),
+        recorded_code=recorded_code,
+        redact=redact,
+    ) as (found, shown):
+        inspection = shown(inspect_at(found, place_in(found, step, at), routes))
     if as_json:
         output.print_json(inspection.to_json() | ({"context": None} if no_context else {}))
     elif inspection.reached:

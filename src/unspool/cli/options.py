@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 
-from unspool.cli.output import verbatim
+from unspool.cli.output import say, verbatim
 from unspool.model.errors import UnspoolError
 from unspool.store.settings import read_text
 
 program_argument = click.argument("program", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
 recorded_code_option = click.option("--recorded-code", is_flag=True, help="Run the code as it was, not today's.")
+redact_option = click.option("--redact", is_flag=True, help="Replace personal data with pseudonyms.")
 yes_option = click.option("--yes", is_flag=True, help="Trust a run that was not recorded in this store.")
 replay_routes_option = click.option(
     "--tool", "tools", multiple=True, metavar="NAME=ROUTE", help="A tool's route: recorded or rerun."
@@ -54,6 +55,15 @@ def system_prompt(text: str | None, path: str | None) -> str | None:
     if not (text := read_text(path).strip()):
         raise UnspoolError(f"{path} is empty; to send no system prompt, write --system ''")
     return text
+
+
+def say_redacted(replaced: Mapping[str, int], dropped: Mapping[str, int]) -> None:
+    def listed(counts: Mapping[str, int]) -> str:
+        return ", ".join(f"{kind} {count}" for kind, count in counts.items())
+
+    found = f"values replaced: {listed(replaced)}" if replaced else "no personal data was found"
+    blanked = f"; blanked unread: {listed(dropped)}" if dropped else ""
+    say(f"{found}{blanked}. Detectors miss things, such as names in free text, so read it before you share it")
 
 
 def in_a_terminal() -> bool:

@@ -25,6 +25,7 @@ _MOST_SHOWN = 12
 @click.option("--output", type=click.Choice(list(OUTPUT_KEYS)), default="exact", help="How to expect the final output.")
 @click.option("--loose", is_flag=True, help="Let requests differ from the recorded, so that only expectations count.")
 @click.option("--replace", is_flag=True, help="Take the place of a case with this name.")
+@options.redact_option
 @json_option
 def command(
     run: str,
@@ -34,6 +35,7 @@ def command(
     output: str,
     loose: bool,
     replace: bool,
+    redact: bool,
     as_json: bool,
 ) -> None:
     """Keep a run in this project as a regression case, for `unspool test`.
@@ -41,13 +43,25 @@ def command(
     \b
     Examples:
       unspool promote latest
+      unspool promote latest --redact
       unspool promote refund-bug --fixed-by fixed
       unspool promote imported-trace -- python agent.py
     """
-    case = promote(run, name=name, fixed_by=fixed_by, command=program, output=output, strict=not loose, replace=replace)
+    case = promote(
+        run,
+        name=name,
+        fixed_by=fixed_by,
+        command=program,
+        output=output,
+        strict=not loose,
+        replace=replace,
+        redact=redact,
+    )
     if as_json:
         print_json(case.to_json())
     say(f"wrote the case {case.name} to {os.path.relpath(case.path)}; run it with `unspool test`")
+    if case.replaced is not None:
+        options.say_redacted(case.replaced, case.dropped or {})
     for failure in case.faulty[:3]:
         say(f"the faulty run fails {failure.expectation}: {failure.message}")
     for note in case.notes:

@@ -10,7 +10,7 @@ import click
 from unspool import api
 from unspool.analysis.branches import parentage
 from unspool.analysis.views import RunInfo
-from unspool.cli import output, selection
+from unspool.cli import options, output, selection
 from unspool.store.folder import Store
 
 
@@ -18,8 +18,9 @@ from unspool.store.folder import Store
 @selection.filter_options
 @click.option("--anomalous", is_flag=True, help="Runs in which `why` blames a step.")
 @click.option("--ids", is_flag=True, help="Print only the ids.")
+@options.redact_option
 @output.json_option
-def command(anomalous: bool, ids: bool, as_json: bool, **flags: Any) -> None:
+def command(anomalous: bool, ids: bool, redact: bool, as_json: bool, **flags: Any) -> None:
     """List the runs in the store, newest first.
 
     \b
@@ -30,14 +31,14 @@ def command(anomalous: bool, ids: bool, as_json: bool, **flags: Any) -> None:
       unspool runs --used prompt:support@v12
     """
     limit = selection.limit_of(flags)
-    found = api.runs(limit=limit, anomalous=anomalous, **selection.filters_of(flags))
+    found = api.runs(limit=limit, anomalous=anomalous, redact=redact and not ids, **selection.filters_of(flags))
     if as_json:
         output.print_json([run.id if ids else run.to_json() for run in found])
     elif ids:
         for run in found:
             click.echo(output.one_line(run.id))
     elif found:
-        _print_table(found)
+        _print_table(found, marks_copies=not redact)
         if len(found) == limit and len(Store().ids()) > limit:
             output.say(f"stopped at the newest {limit}; for more, use --limit or --all")
     elif Store().ids():
@@ -50,7 +51,7 @@ def _anomaly(run: RunInfo) -> str:
     return f"{run.anomaly['finding']} at {run.anomaly['step']}" if run.anomaly else "" if run.examined else "?"
 
 
-def _print_table(found: list[RunInfo]) -> None:
+def _print_table(found: list[RunInfo], *, marks_copies: bool) -> None:
     from unspool.cli.screen import Screen, clipped, joined, piece, status_piece  # rich is slow to load
 
     screen = Screen()
@@ -69,6 +70,7 @@ def _print_table(found: list[RunInfo]) -> None:
             joined(
                 piece(f"branch {parentage(run)}" if run.parent else "", "yellow"),
                 piece(f"imported {run.imported['format']}" if run.imported else "", "dim"),
+                piece("redacted" if run.redacted and marks_copies else "", "yellow"),
                 piece(run.entry.get("name", "") if run.entry else shlex.join(run.command)),
                 piece(run.stop_reason or "", "dim"),
                 piece(" ".join(output.tag_list(run.tags)), "cyan"),

@@ -10,7 +10,7 @@ import click
 from unspool import api
 from unspool.analysis.logprobs import tokens_of
 from unspool.analysis.views import StepDetail
-from unspool.cli import output
+from unspool.cli import options, output
 from unspool.formats.wire import header_pairs
 from unspool.model.errors import UnspoolError
 
@@ -23,6 +23,7 @@ from unspool.model.errors import UnspoolError
 @click.option("--logprobs", is_flag=True, help="With --step: each token's probability and its alternatives.")
 @click.option("--readings", is_flag=True, help="What the program read of the clock, randomness, environment and files.")
 @click.option("--decisions", is_flag=True, help="Each reasoning text, plan, choice and verdict, and what followed.")
+@options.redact_option
 @output.json_option
 def command(
     run: str,
@@ -32,6 +33,7 @@ def command(
     logprobs: bool,
     readings: bool,
     decisions: bool,
+    redact: bool,
     as_json: bool,
 ) -> None:
     """Show RUN's timeline, or one step in full.
@@ -41,6 +43,7 @@ def command(
       unspool show latest
       unspool show latest --decisions
       unspool show latest --step 3
+      unspool show latest --redact
       unspool show latest --step 3 --body sent > request.json
     """
     if index is None and (raw or body):
@@ -54,31 +57,37 @@ def command(
             f"{'--readings' if readings else '--decisions'} lists those of the whole run; leave out --step"
         )
     if index is None:
-        _show_run(run, readings, decisions, as_json)
+        _show_run(run, readings, decisions, as_json, redact=redact)
     elif logprobs:
-        _show_logprobs(run, index, as_json)
+        _show_logprobs(run, index, as_json, redact=redact)
     else:
-        _show_step(run, index, raw, body, as_json)
+        _show_step(run, index, raw, body, as_json, redact=redact)
 
 
-def _show_run(run: str, readings: bool, decisions: bool, as_json: bool) -> None:
+def _show_run(run: str, readings: bool, decisions: bool, as_json: bool, *, redact: bool) -> None:
     if as_json:
-        shown = api.load(run).to_json() | ({"readings": api.readings(run)} if readings else {})
-        output.print_json(shown | ({"decisions": [each.to_json() for each in api.decisions(run)]} if decisions else {}))
+        shown = api.load(run, redact=redact).to_json() | (
+            {"readings": api.readings(run, redact=redact)} if readings else {}
+        )
+        output.print_json(
+            shown | ({"decisions": [each.to_json() for each in api.decisions(run, redact=redact)]} if decisions else {})
+        )
         return
     from unspool.cli import timeline  # rich is slow to load
     from unspool.cli.decisions import print_decisions
 
     if readings:
-        timeline.print_readings(api.readings(run))
+        timeline.print_readings(api.readings(run, redact=redact))
     if decisions:
-        print_decisions(api.decisions(run))
+        print_decisions(api.decisions(run, redact=redact))
     if not (readings or decisions):
-        timeline.print_run(api.load(run))
+        timeline.print_run(loaded := api.load(run, redact=redact))
+        if loaded.redacted and not redact:
+            output.say("this run is a redacted copy: the personal data that was found in it has pseudonyms")
 
 
-def _show_logprobs(run: str, index: str, as_json: bool) -> None:
-    known, step = api.step_in_run(run, index)
+def _show_logprobs(run: str, index: str, as_json: bool, *, redact: bool) -> None:
+    known, step = api.step_in_run(run, index, redact=redact)
     tokens = tokens_of(step)
     if as_json:
         output.print_json({**known, "steps": [step.to_json() | {"tokens": [each.to_json() for each in tokens]}]})
@@ -88,8 +97,8 @@ def _show_logprobs(run: str, index: str, as_json: bool) -> None:
         print_tokens(tokens)
 
 
-def _show_step(run: str, index: str, raw: bool, body: str | None, as_json: bool) -> None:
-    known, step = api.step_in_run(run, index)
+def _show_step(run: str, index: str, raw: bool, body: str | None, as_json: bool, *, redact: bool) -> None:
+    known, step = api.step_in_run(run, index, redact=redact)
     bodies = {"sent": step.sent, "received": step.received}
     if as_json:
         chosen = {name: b64encode(data).decode() for name, data in bodies.items() if name == body or (raw and not body)}

@@ -7,7 +7,7 @@ import click
 from unspool.analysis.inspection import Watch
 from unspool.cli import options, output
 from unspool.cli.verdict import print_verdict
-from unspool.experiments.program import find_program
+from unspool.experiments.rewind.api import program_to_rewind
 from unspool.experiments.rewind.watching import expressions_of, watch_over
 from unspool.store.folder import Store
 
@@ -34,6 +34,7 @@ class _Command(click.Command):
 @options.recorded_code_option
 @options.replay_routes_option
 @options.yes_option
+@options.redact_option
 @output.json_option
 def command(
     run: str,
@@ -46,6 +47,7 @@ def command(
     recorded_code: bool,
     tools: tuple[str, ...],
     yes: bool,
+    redact: bool,
     as_json: bool,
 ) -> int:
     """Replay RUN once, and show the value of the Python expression EXPR as each step begins.
@@ -56,10 +58,15 @@ def command(
       unspool watch latest order --until 'order["total"] > 1000'
     """
     expressions, routes = expressions_of(expression, until), options.pairs(tools, "route", "rerun")
-    with find_program(
-        run, Store(), command=program, recorded_code=recorded_code, ask=lambda shown: yes or options.ask_to_trust(shown)
-    ) as found:
-        watch = watch_over(found, expressions, routes, until=until is not None, nested=nested, end=end)
+    with program_to_rewind(
+        run,
+        Store(),
+        program,
+        lambda line: yes or options.ask_to_trust(line),
+        recorded_code=recorded_code,
+        redact=redact,
+    ) as (found, shown):
+        watch = shown(watch_over(found, expressions, routes, until=until is not None, nested=nested, end=end))
     if as_json:
         output.print_json(watch.to_json())
     elif not watch.problem:

@@ -57,7 +57,7 @@ def write_events(
     """As `write_redacted`, for a run's events with each body as a `Body`."""
     if not events or events[0]["type"] != "run":
         raise ValueError("it has no first event")
-    if not _is_done(events, redactor):
+    if not is_done(events, redactor):
         events = _redacted(events, redactor)
     writer = RunWriter.create(target, protection)
     try:
@@ -74,7 +74,7 @@ def write_events(
 
 def learn(events: Sequence[Event], redactor: Redactor) -> None:
     """Before copying one of two runs that are to be compared, so that both have the same values replaced."""
-    if not _is_done(events, redactor):
+    if not is_done(events, redactor):
         redacted_events(events, Scanner(redactor.learner(_names_of_steps(events))))
 
 
@@ -101,7 +101,8 @@ def temporary_copy(file: RunFile, events: Sequence[Event] | None, redactor: Reda
         yield copy
 
 
-def _is_done(events: Sequence[Event], redactor: Redactor) -> bool:
+def is_done(events: Sequence[Event], redactor: Redactor) -> bool:
+    """Whether the run is a copy that was made with the same rules and secret."""
     return loose.table(events[0].get("redacted")).get("rules") == redactor.fingerprint
 
 

@@ -21,7 +21,8 @@ def applied(old: AnyStr, edits: Sequence[Edit[AnyStr]]) -> AnyStr:
     for start, end, new in edits:
         pieces += [old[at:start], new]
         at = end
-    return old[:0].join([*pieces, old[at:]])
+    pieces.append(old[at:])
+    return old[:0].join(pieces)
 
 
 def shifted(edits: Iterable[Edit[AnyStr]], by: int) -> list[Edit[AnyStr]]:

@@ -13,7 +13,10 @@ from unspool.model.errors import UnspoolError
 
 
 class Format(NamedTuple):
-    """A `sized` format's writer also takes `max_chars`. One that is `replayable` can stand for the run."""
+    """A `sized` format's writer also takes `max_chars`. One that is `replayable` can stand for the run.
+
+    One that is `whole` has every event.
+    """
 
     name: str
     endings: tuple[str, ...]
@@ -21,6 +24,7 @@ class Format(NamedTuple):
     binary: bool = False
     sized: bool = False
     replayable: bool = False
+    whole: bool = False
 
 
 def _write_otlp_json(run: Outgoing, out: BinaryIO) -> None:
@@ -42,8 +46,8 @@ def _write_page(run: Outgoing, out: BinaryIO) -> None:
 
 
 FORMATS = (
-    Format("spool", (".spool",), write_bundle, binary=True, replayable=True),
-    Format("json", (".json",), write_document),
+    Format("spool", (".spool",), write_bundle, binary=True, replayable=True, whole=True),
+    Format("json", (".json",), write_document, whole=True),
     Format("md", (".md", ".markdown"), write_markdown, sized=True),
     Format("html", (".html", ".htm"), _write_page),
     Format("otlp-json", (".otlp.json", ".otlp.jsonl"), _write_otlp_json),

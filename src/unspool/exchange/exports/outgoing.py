@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from unspool.experiments import whereabouts
 from unspool.experiments.checkout import git
 from unspool.experiments.explain import some
 from unspool.formats import loose
-from unspool.model.run import Event
+from unspool.model.run import Body, Event
 from unspool.store.credentials import Credentials
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root
@@ -33,6 +33,7 @@ class Outgoing:
         self.place, self.file = place, file
         self.recording = file.load()
         self.sealed = file.verify().sealed
+        self.protection = file.protection  # for a bundle
         self.notes: list[str] = []
         self._later_tags = _later_tags(place, self.recording.header)
         self.recording.header |= self._later_tags
@@ -47,16 +48,38 @@ class Outgoing:
     def events(self) -> Iterator[Event]:
         """Every event, with its `body` as bytes."""
         self._note_other_runs()
-        sources = self._committed_sources()
-        for event in self.file.events():
+        for event in self._with_sources():
             if "body" in event:
                 event["body"] = event["body"].read()
-            elif event["type"] == "source" and event["path"] in sources:
-                event["body"] = sources.pop(event["path"])
             if event["type"] == "run":
                 # Whoever held the stamp could make a file that this store takes for its own.
                 event.pop("stamp", None)
                 event |= self._later_tags
+            yield event
+
+    @contextmanager
+    def redacted(self, *, with_sources: bool) -> Iterator[Outgoing]:
+        """The same for a redacted copy. Whatever an export adds to a run is added before the copy is made."""
+        from unspool.analysis.redaction.copying import temporary_copy
+        from unspool.analysis.redaction.places import RedactedPlace, tagged
+        from unspool.analysis.redaction.redactor import project_redactor
+
+        redactor, notes = project_redactor(self.place.store), list(self.notes)
+        events = tagged(self.place, list(self._with_sources() if with_sources else self.file.events()), redactor)
+        with (
+            temporary_copy(self.file, events, redactor) as path,
+            (place := RedactedPlace(self.place, path)).open() as file,
+        ):
+            copy = Outgoing(place, file)
+            copy.sealed, copy.protection, copy.notes = self.sealed, None, notes
+            yield copy
+
+    def _with_sources(self) -> Iterator[Event]:
+        sources = self._committed_sources()
+        for event in self.file.events():
+            if event["type"] == "source" and "body" not in event and event["path"] in sources:
+                text = sources.pop(event["path"])
+                event["body"] = Body(len(text), partial(bytes, text))
             yield event
 
     def _note_other_runs(self) -> None:
@@ -80,6 +103,8 @@ class Outgoing:
         ruled = (settings.get(name) for name in ("secrets", "not_secrets"))
         credentials = Credentials(os.environ, *(map(str, names) if isinstance(names, list) else () for names in ruled))
         folders = list(dict.fromkeys([find_root(os.getcwd()), Path.cwd(), Path(run.header["root"])]))
+        if "redacted" in run.header:  # the working copy and the commit are not
+            folders = []
         found, missing = {}, []
         for name in filter(set(absent).__contains__, whereabouts.own_sources(run)):
             wanted = run.sources[name].sha256

@@ -17,7 +17,7 @@ _OF_NOBODY = ("clock", "wait", "spawn", "random")  # readings
 
 
 def personal_data_in(*paths: Path) -> list[PersonalData]:
-    """Each value once a file. A file is a run or a text."""
+    """Each value once a file. A file is a text or a run; an encrypted run shows nothing."""
     found: dict[tuple[str, str], PersonalData] = {}
     for path in paths:
         seen: set[str] = set()
@@ -37,6 +37,8 @@ def _places_in(path: Path) -> Iterator[tuple[str, str]]:
         yield from ((f"line {number}", line) for number, line in enumerate(lines, 1))
         return
     with RunFile(path) as file:
+        if file.envelope:
+            return
         run = file.load()
         yield from ((where, _text(value)) for where, value in _places(run))
         for where, value in _places(run.start_up) if run.start_up else ():

@@ -9,13 +9,15 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from unspool.analysis.expectations.behaviour import Behaviour
 from unspool.analysis.expectations.checks import evaluate
 from unspool.analysis.expectations.reading import FILE_NAME, expectations_from, load_expectations
+from unspool.analysis.listing import Place
+from unspool.analysis.redaction import MAY_BE_THE_PSEUDONYMS
 from unspool.experiments import checkout, proxied, supervisor, trust, whereabouts
 from unspool.experiments.cases.bench import Bench
 from unspool.experiments.cases.copies import events_of, write_copy
@@ -24,11 +26,14 @@ from unspool.experiments.cases.folder import FAULTY_NAME, OUR_PYTHON, RUN_NAME, 
 from unspool.experiments.cases.privacy import personal_data_in
 from unspool.experiments.cases.prompt_files import prompt_files
 from unspool.experiments.cases.results import Promoted
-from unspool.experiments.cases.writing import OUTPUT_KEYS, as_file, observed
+from unspool.experiments.cases.writing import OUTPUT_KEYS, as_file, observed, without_content
 from unspool.experiments.explain import some
 from unspool.experiments.program import find_program
+from unspool.formats import loose
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
+from unspool.model.verdict import Verdict
+from unspool.store.access_log import log_access
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root, suggest
@@ -47,18 +52,22 @@ def promote(
     output: str = "exact",
     strict: bool = True,
     replace: bool = False,
+    redact: bool = False,
     store: StrPath | None = None,
 ) -> Promoted:
     """Write a run into the current project as a regression case, which expects what the run did.
 
     With `fixed_by`, a fork that showed a fix, it expects what that did. `output` is `exact`, `meaning` or `any`.
+    With `redact`, the case has pseudonyms, and is in the clear. Otherwise it is encrypted if the run is.
     """
     if output not in OUTPUT_KEYS:
         raise UnspoolError(f"the output cannot be expected as {output!r}; {suggest(str(output), OUTPUT_KEYS)}")
     home, project = Store(store), find_root(Path.cwd())
     with ExitStack() as stack:
-        first = stack.enter_context(_finished(run, home))
-        kept = first if fixed_by is None else stack.enter_context(_finished(fixed_by, home))
+        stored = [stack.enter_context(_finished(each, home)) for each in (run, fixed_by) if each is not None]
+        is_trusted = [trust.is_trusted(home, Path(file.path), file.header()) for file in stored]
+        sources = stack.enter_context(_redacted(stored, home)) if redact else stored
+        first, kept = sources[0], sources[-1]
         original = first.load()
         recording = original if kept is first else kept.load()
         fix = None if fixed_by is None else Fix(original, recording)
@@ -69,6 +78,9 @@ def promote(
         how = _command(recording, command, project) | {"files": files, "rerun": fix.rerun if fix else []}
         how = {key: value for key, value in how.items() if value} | ({} if strict else {"strict": False})
         table = observed(Behaviour(recording), output)
+        is_encrypted = not redact and any(file.envelope for file in stored)
+        if is_encrypted:
+            table = without_content(table)
         heading = f"What run {recording.header['id']!s:.40} did"
         heading += f", which fixed run {original.header['id']!s:.40}." if fix else "."
         exact = expectations_from(observed(Behaviour(recording), "any" if output == "any" else "exact"))
@@ -76,19 +88,28 @@ def promote(
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=folder.parent)), "case")
         draft.mkdir()
-        write_copy(draft / RUN_NAME, fix.applied_to(events_of(kept)) if fix else events_of(kept), kept)
+        write_copy(draft / RUN_NAME, fix.applied_to(events_of(kept)) if fix else events_of(kept), kept, clear=redact)
         if fix:
-            write_copy(draft / FAULTY_NAME, events_of(first), first)
+            write_copy(draft / FAULTY_NAME, events_of(first), first, clear=redact)
         (draft / FILE_NAME).write_text(as_file(table | {"case": how}, " ".join(heading.split())), encoding="utf-8")
         for path in draft.glob("*.spool"):
             shutil.copymode(draft / FILE_NAME, path)
-        personal_data = personal_data_in(*sorted(draft.iterdir(), reverse=True))
+        mark = loose.table(recording.header.get("redacted"))
+        # Pseudonyms have the shapes of what they replace.
+        is_redacted = bool(mark) and "redacted" in original.header
+        personal_data = [] if is_redacted else personal_data_in(*sorted(draft.iterdir(), reverse=True))
         _put_in_place(draft, folder)
+        ids = dict.fromkeys(str(each.header["id"]) for each in (original, recording))
+        log_access(home, "export", list(ids), format="case", redacted=is_redacted)
         warnings = list(_warnings(recording, folder, project, has_command=bool(command)))
-        if not (command or trust.is_trusted(home, Path(kept.path), recording.header)):
+        if not (command or is_trusted[-1]):
             shown = shlex.join(map(str, recording.conditions.get("argv") or recording.header.get("command", ())))
             warnings.append(f"the run was not recorded in this store, and `unspool test` will run `{shown}` unasked")
-        if fix and not (command or fix.edits_requests or fix.files) and _passes_unfixed(folder, first, kept, home):
+        if redact and not fix and (command or is_trusted[-1]) and (verdict := _divergence(folder, project)):
+            where = f" at step {verdict.step}" if verdict.step else ""
+            warnings.append(f"the case fails{where} with today's code; {MAY_BE_THE_PSEUDONYMS}")
+        is_only_in_code = fix and not (command or fix.edits_requests or fix.files)
+        if is_only_in_code and all(is_trusted) and _passes_unfixed(folder, stored[0], home):
             warnings.append(
                 "the case passes on the faulty run's own code, so it guards nothing;"
                 " fork at or before the step that the fix changes"
@@ -106,21 +127,39 @@ def promote(
             fixed_by=str(recording.header["id"]) if fix else None,
             faulty=faulty,
             personal_data=personal_data,
-            notes=list(_notes(recording, fix, files)),
+            notes=list(_notes(recording, fix, files, is_encrypted=is_encrypted)),
             warnings=warnings,
+            replaced=loose.table(mark.get("counts")) if mark else None,
+            dropped=loose.table(mark.get("dropped")) if mark else None,
         )
 
 
-def _passes_unfixed(folder: Path, faulty: RunFile, fork: RunFile, store: Store) -> bool:
-    """Only a replay shows whether edited code made the fork's difference. A foreign run is not replayed."""
-    if all(trust.is_trusted(store, Path(file.path), file.header()) for file in (faulty, fork)):
-        with (
-            suppress(UnspoolError),
-            find_program(Path(faulty.path), store, command=None, recorded_code=True, ask=lambda _: False) as old,
-            supervisor.job_folder() as scratch,
-        ):
-            case = Case(folder.name, folder, old.root)
-            return Bench(case, case.run, load_expectations(folder), scratch).replay().identical
+@contextmanager
+def _redacted(files: list[RunFile], store: Store) -> Iterator[list[RunFile]]:
+    from unspool.analysis.redaction.places import redacted_places
+
+    with redacted_places(*(Place(store, Path(file.path)) for file in files)) as copies, ExitStack() as stack:
+        yield [stack.enter_context(RunFile(copy.path)) for copy in copies]
+
+
+def _divergence(folder: Path, project: Path) -> Verdict | None:
+    """Only a replay shows whether the program merely passes the replaced values along."""
+    with suppress(UnspoolError), supervisor.job_folder() as scratch:
+        case = Case(folder.name, folder, project)
+        verdict = Bench(case, case.run, load_expectations(folder), scratch).replay()
+        return None if verdict.identical else verdict
+    return None
+
+
+def _passes_unfixed(folder: Path, faulty: RunFile, store: Store) -> bool:
+    """Only a replay shows whether edited code made the fork's difference."""
+    with (
+        suppress(UnspoolError),
+        find_program(Path(faulty.path), store, command=None, recorded_code=True, ask=lambda _: False) as old,
+        supervisor.job_folder() as scratch,
+    ):
+        case = Case(folder.name, folder, old.root)
+        return Bench(case, case.run, load_expectations(folder), scratch).replay().identical
     return False
 
 
@@ -177,7 +216,12 @@ def _command(run: Recording, command: Sequence[str] | None, project: Path) -> di
     return {"command": words, "directory": None if directory == "." else directory}
 
 
-def _notes(run: Recording, fix: Fix | None, files: list[str]) -> Iterator[str]:
+def _notes(run: Recording, fix: Fix | None, files: list[str], *, is_encrypted: bool) -> Iterator[str]:
+    if is_encrypted:
+        yield (
+            f"the case's run stays encrypted, so `unspool test` needs a private key; {FILE_NAME} is in the clear, and"
+            " leaves arguments and exact output to the replay. For a case that needs no key, add --redact"
+        )
     if fix and fix.edits_requests:
         changes = some([str(each) for each in run.header["fork"].get("described", ())])
         yield f"the case fails until the code itself makes the fork's requests ({changes})"

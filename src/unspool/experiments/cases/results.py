@@ -23,7 +23,10 @@ class PersonalData(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Promoted(Printable):
-    """A new case. For a fix, `faulty` has the expectations that the faulty run does not meet."""
+    """A new case. For a fix, `faulty` has the expectations that the faulty run does not meet.
+
+    A redacted one has the number of values `replaced` and of things `dropped` unread, by kind.
+    """
 
     name: str
     path: Path
@@ -33,6 +36,8 @@ class Promoted(Printable):
     personal_data: list[PersonalData]
     notes: list[str]
     warnings: list[str]
+    replaced: dict[str, int] | None = None
+    dropped: dict[str, int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,12 @@ def observed(did: Behaviour, output: str = "exact") -> dict[str, Any]:
     return {key: value for key, value in table.items() if value is not None}
 
 
+def without_content(table: dict[str, Any]) -> dict[str, Any]:
+    """For an encrypted run. An output that is expected by its meaning was asked for, and stays."""
+    is_exact = {key: isinstance(value, dict) and "equals" in value for key, value in table.items()}
+    return {key: value for key, value in table.items() if key != "calls" and not is_exact[key]}
+
+
 def as_file(table: dict[str, Any], heading: str) -> str:
     lines = [f"# {heading}", "# Edit this file freely; `unspool test --update` keeps what you change.", ""]
     lines += [f"{key} = {as_toml(value)}" for key, value in table.items() if not isinstance(value, dict)]

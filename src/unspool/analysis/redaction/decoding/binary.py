@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from unspool.analysis.redaction.decoding import documents
+from unspool.analysis.redaction.decoding import documents, sqlite
 from unspool.analysis.redaction.edits import Edit, applied, encoded, resized, shifted
 from unspool.model import event_frames
 from unspool.store.streams import split
@@ -44,6 +44,8 @@ def is_clean_text(data: bytes) -> bool:
 def edits(scanner: Scanner, data: bytes) -> list[Edit[bytes]]:
     if event_frames.is_framed(data):
         return list(_in_frames(scanner, data))
+    if data.startswith(sqlite.MAGIC) and (database := sqlite.rebuilt(scanner, data)) is not None:
+        return [Edit(0, len(data), database)]
     if boundary := _BOUNDARY.match(data):
         return list(_in_parts(scanner, data, boundary[1]))
     return _in_content(scanner, data)
