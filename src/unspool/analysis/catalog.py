@@ -111,10 +111,15 @@ class Catalog:
         with self._optional():
             if rows and (database := self._database):
                 database.execute("BEGIN IMMEDIATE")
-                # Checked under the write lock: a run deleted since it was read must not come back as a row.
-                present = [row for row in rows if os.path.exists(self._store.path_of(row[0]))]
+                # Checked under the write lock: a run deleted or redacted since it was read must not come back as a row.
+                present = [row for row in rows if self._is_as_stamped(*row[:2])]
                 database.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", present)
                 database.execute("COMMIT")
+
+    def _is_as_stamped(self, run_id: str, stamp: str) -> bool:
+        with suppress(OSError):
+            return stamp_of(self._store.path_of(run_id)) == stamp
+        return False
 
     @contextmanager
     def _optional(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from unspool.model.errors import RunFileError, RunNotFoundError, UnspoolError
+from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError, UnspoolError
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root, load_settings
 
@@ -121,10 +121,11 @@ class Store:
         ids = self.ids()
         if text == "latest" and ids:
             return self.path_of(ids[0])
+        locked: list[RunLockedError] = []
         begun = [run_id for run_id in ids if text and run_id.startswith(text)]
         if not begun or len(text) < _SURE_PREFIX:
             for run_id in ids:
-                if self._name(run_id) == text:
+                if self._name(run_id, locked) == text:
                     return self.path_of(run_id)
         if len(begun) == 1:
             return self.path_of(begun[0])
@@ -140,6 +141,9 @@ class Store:
                 f"there is no run {text!r}: {self.path} holds no runs; "
                 "record one with `unspool record -- CMD`, or set UNSPOOL_STORE"
             )
+        if locked:
+            others = "1 is" if len(locked) == 1 else f"{len(locked):,} are"
+            raise RunNotFoundError(f"no run that can be read is named {text!r}, and {others} locked: {locked[0]}")
         raise RunNotFoundError(f"there is no run {text!r} in {self.path}; list the runs with `unspool runs`")
 
     def remove(self, run_ids: Collection[str]) -> None:
@@ -151,9 +155,10 @@ class Store:
             (self.path / "running" / run_id).unlink(missing_ok=True)
             self.path_of(run_id).unlink(missing_ok=True)
 
-    def _name(self, run_id: str) -> object:
+    def _name(self, run_id: str, locked: list[RunLockedError]) -> object:
         try:
             with RunFile(self.path_of(run_id)) as file:
                 return file.header().get("name")
-        except RunFileError:
+        except RunFileError as error:
+            locked += [error] if isinstance(error, RunLockedError) else []
             return None

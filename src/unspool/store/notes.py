@@ -6,7 +6,6 @@ Those of an encrypted run are encrypted under its key, all but their kind and ti
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from unspool.model.errors import RunDamagedError, RunFileError
 from unspool.store.folder import Store
 from unspool.store.keys.data_key import DataKey
 from unspool.store.reader import RunFile
-from unspool.store.records import add_record, records
+from unspool.store.records import add_record, records, rewrite
 
 Note = dict[str, Any]
 
@@ -71,12 +70,8 @@ def replace_notes(store: Store, run_id: str, replacements: Iterable[Note]) -> No
     if not lines:
         path.unlink(missing_ok=True)
         return
-    draft = store.folder("notes") / f"{path.name}.rewriting"
-    with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write("".join(f"{line}\n" for line in lines).encode())
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    store.folder("notes")
+    rewrite(path, "".join(f"{line}\n" for line in lines).encode())
 
 
 def noted_runs(store: Store) -> list[str]:

@@ -154,6 +154,11 @@ class RunFile:
         with self.reading():
             yield from map(self._attach_body, self._events(self._checked_frames()))
 
+    def plain_frames(self) -> Iterator[Frame]:
+        """Checked and decrypted, but not inflated."""
+        with self.reading():
+            yield from self._checked_frames()
+
     def load(self) -> Recording:
         with self.reading():
             return _whole_run(self.events())

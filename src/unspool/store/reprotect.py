@@ -10,6 +10,7 @@ from pathlib import Path
 from unspool.store import frames
 from unspool.store.keys.data_key import Envelope, Protection
 from unspool.store.reader import RunFile
+from unspool.store.records import sync
 from unspool.store.writer import RunWriter
 
 
@@ -42,20 +43,12 @@ class _Draft:
     def __exit__(self, error: object, *_: object) -> None:
         try:
             if error is None:
-                _sync(self._draft)
+                sync(self._draft)
                 self._draft.replace(self._path)
-                _sync(self._path.parent)  # the old key may be destroyed next
+                sync(self._path.parent)  # the old key may be destroyed next
         finally:
             self._draft.unlink(missing_ok=True)
 
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from unspool.exchange.exports.outgoing import Outgoing
 from unspool.model.run import Event
-from unspool.store.keys.data_key import Protection
+from unspool.store.keys.data_key import Envelope, Protection
 from unspool.store.writer import RunWriter
 
 
@@ -22,7 +22,9 @@ def write_bundle(run: Outgoing, out: BinaryIO) -> None:
             shutil.copyfileobj(file, out)
 
 
-def write_run_file(path: Path, events: Iterable[Event], *, sealed: bool, protection: Protection | None = None) -> None:
+def write_run_file(
+    path: Path, events: Iterable[Event], *, sealed: bool, protection: Protection | Envelope | None = None
+) -> None:
     """A run that had no seal gets none: a seal says that nothing was lost at the end."""
     writer = RunWriter.create(str(path), protection)
     try:

@@ -5,7 +5,6 @@ This module is a reader, as `formats/traces/reader.py` describes.
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import tempfile
@@ -13,7 +12,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,17 @@ from unspool.analysis.runs import timeline
 from unspool.exchange.exports.bundle import write_run_file
 from unspool.exchange.exports.document import FORMAT, VERSION
 from unspool.exchange.exports.records import Digest, body_size, to_events
+from unspool.formats import loose
 from unspool.formats.traces.reader import SURPRISES, Fault, OwnRun, Record
 from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
 from unspool.model.run import Event
 from unspool.store import frames
 from unspool.store.folder import Store
+from unspool.store.keys.data_key import Protection
+from unspool.store.keys.keyring import holding
+from unspool.store.keys.policy import project_policy
 from unspool.store.reader import RunFile
+from unspool.store.settings import find_root
 from unspool.store.writer import encode_json
 
 # Bodies share their bytes, so a small file can stand for any amount. This is 4,000 calls with 2 MB of history each.
@@ -34,7 +38,7 @@ MAX_CONTENT = 8 << 30
 # Events are held in memory while a run is read. This is some three million of them.
 MAX_EVENTS, _MAX_EVENTS_FRAME = 256 << 20, 16 << 20
 
-_ID = re.compile(r"[0-9a-hjkmnp-tv-z]{14}")
+RUN_ID = re.compile(r"[0-9a-hjkmnp-tv-z]{14}")
 _TEXT_FIELDS = {"source": "path", "begin": "origin", "end": "state"}  # that nothing checks as a run is loaded
 _AGAIN = "export or copy it again"
 
@@ -57,14 +61,12 @@ def _import_bundle(data: bytes, store: Path, name: str | None = None) -> tuple[s
     with _scratch(None) as folder:
         (path := folder / "given").write_bytes(data)
         with RunFile(path) as file:
-            with file.reading():
-                _check_events(data)
-            _check_size(event["body"].size for event in file.events() if "body" in event)
+            check_limits(file)
             integrity = file.verify()
             if integrity.torn:  # an export ends at a whole record, even that of a killed run
                 raise ValueError("its end is missing")
             events = (event | {"body": event["body"].read()} if "body" in event else event for event in file.events())
-            return _admit(Store(store), events, integrity.sealed, name)
+            return _admit(Store(store), events, integrity.sealed, name, file.protection)
 
 
 def _import_document(document: dict[str, Any], store: Path, name: str | None = None) -> tuple[str, bool]:
@@ -90,6 +92,13 @@ def _import_document(document: dict[str, Any], store: Path, name: str | None = N
         return _admit(Store(store), to_events(records), document["sealed"], name)
 
 
+def check_limits(file: RunFile) -> None:
+    """Before a run from elsewhere is read in full."""
+    with file.reading():
+        _check_events(file)
+    _check_size(event["body"].size for event in file.events() if "body" in event)
+
+
 def _check_size(sizes: Iterable[int]) -> None:
     if sum(max(size, 0) for size in sizes) > MAX_CONTENT:
         raise UnspoolError(
@@ -97,12 +106,10 @@ def _check_size(sizes: Iterable[int]) -> None:
         )
 
 
-def _check_events(data: bytes) -> None:
+def _check_events(file: RunFile) -> None:
     """They are inflated and counted, but not parsed."""
     stream, room = zlib.decompressobj(-15), MAX_EVENTS
-    for frame in frames.read_frames(io.BytesIO(data), "the export", len(frames.HEADER), len(data)):
-        if frame.flags & ~frames.KNOWN_BITS:  # the reader says that it needs a newer Unspool
-            return
+    for frame in file.plain_frames():
         if frame.kind == frames.EVENTS:
             stream = zlib.decompressobj(-15) if frame.flags & frames.RESTART else stream
             size = len(stream.decompress(frame.payload + frames.SYNC_MARK, _MAX_EVENTS_FRAME + 1))
@@ -113,16 +120,24 @@ def _check_events(data: bytes) -> None:
                 )
 
 
-def _admit(store: Store, events: Iterable[Event], sealed: bool, name: str | None) -> tuple[str, bool]:
+def _admit(
+    store: Store, events: Iterable[Event], sealed: bool, name: str | None, protection: Protection | None = None
+) -> tuple[str, bool]:
     """The id becomes a path only once the whole run has been written aside and read back."""
-    with _scratch(store.folder("runs")) as folder:
+    events = iter(events)
+    first = list(islice(events, 1))
+    tags = loose.table(first[0].get("tags")) if first else {}
+    protection = protection or project_policy(find_root(os.getcwd())).for_run(tags)
+    with _scratch(store.folder("runs")) as folder, holding(protection) as envelope:
         draft = folder / "draft"
-        write_run_file(draft, (_admitted(each, name) for each in events), sealed=sealed)
+        write_run_file(
+            draft, (_admitted(each, name) for each in chain(first, events)), sealed=sealed, protection=envelope
+        )
         with RunFile(draft) as file:
             run, run_id = file.load(), file.header()["id"]
             if sum(event["type"] == "run" for event in file.events()) != 1:
                 raise ValueError("it begins twice")
-            if not isinstance(run_id, str) or not _ID.fullmatch(run_id):
+            if not isinstance(run_id, str) or not RUN_ID.fullmatch(run_id):
                 raise ValueError("its id is not one that Unspool gives")
             timeline(run, draft)
             os.fsync(file.fileno())

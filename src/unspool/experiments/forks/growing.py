@@ -23,8 +23,11 @@ from unspool.store.notes import notes_path
 from unspool.store.reader import RunFile
 from unspool.store.settings import load_settings
 from unspool.store.signatures import Signer
+from unspool.store.tags import current_tags
 
 Allow = Callable[[Forked], bool]  # is given a branch that was stopped, and says whether to take its first `allow`
+
+_INHERITED_TAGS = ("user", "scope")  # a branch holds the same person's data, and is as sensitive
 
 
 def grow(plan: Plan, *, name: str | None, capture: bool, has_stdin: bool, allow: Allow | None = None) -> Forked:
@@ -91,10 +94,11 @@ def _header(plan: Plan, name: str | None) -> Event:
     parent, program = plan.run.header, plan.program
     fork = {"parent": parent["id"], "at": plan.at, "kind": "resume" if plan.resumes else "fork"}
     fork |= {"described": plan.described, "changes": {"edits": [edit.to_json() for edit in plan.edits]}}
+    tags = current_tags(program.store, str(parent["id"]), parent.get("tags") or {})
     is_same = "entry" in parent or ("command" not in plan.options and "input" not in plan.options)
     return {key: parent[key] for key in ("entry",) if key in parent} | {
         "name": name,
-        "tags": dict(plan.options.get("tags", {})),
+        "tags": {key: tags[key] for key in _INHERITED_TAGS if key in tags} | dict(plan.options.get("tags", {})),
         "command": list(parent["command"]) if is_same and not plan.record else program.argv,
         "cwd": parent.get("cwd", "."),
         "fork": fork | ({"foreign": True} if plan.providers.is_foreign else {}),

@@ -19,6 +19,7 @@ from unspool.store.keys.unlocking import unlock
 from unspool.store.maintenance import maintaining
 from unspool.store.notes import all_notes, replace_notes
 from unspool.store.reader import RunFile
+from unspool.store.records import frozen
 from unspool.store.settings import load_settings
 from unspool.store.signatures import signatures_of
 from unspool.store.tags import current_tags
@@ -99,11 +100,15 @@ class _Rotator:
             catalog.forget([run_id])
             reprotect.encrypt(file, envelope)
             self.done.encrypted.append(run_id)
-            replace_notes(self._store, run_id, all_notes(self._store, run_id))
+            self._rewrite_notes(run_id)
 
     def _encrypt_notes(self, run_id: str, file: RunFile) -> None:
         """Those that a killed rotation left in the clear."""
         if self._encrypts and not self._store.is_running(run_id) and not file.locked:
+            self._rewrite_notes(run_id)
+
+    def _rewrite_notes(self, run_id: str) -> None:
+        with frozen(self._store.folder("notes")):
             replace_notes(self._store, run_id, all_notes(self._store, run_id))
 
     def _check_kept(self, wanted: Protection) -> None:
