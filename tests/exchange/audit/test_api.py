@@ -11,6 +11,7 @@ from builders import flip, fork_of, recording, run_command, support_run
 from support.audits import events_of, key_pair, parts_of, report_of, rewrite, sign
 from support.keys import Pair, readable_in, traces_of
 from unspool import tag, verify
+from unspool.analysis.redaction.copying import redacted_copy
 from unspool.exchange.audit.api import audit, packet_of
 from unspool.model.errors import RunLockedError
 from unspool.model.verdict import Verdict
@@ -215,3 +216,15 @@ def test_a_redacted_packet_has_no_personal_data_in_any_part(pair, tmp_path):
     report = report_of(tmp_path / "redacted" / "packet.zip")
     assert (report["packet"]["redacted"], report["replay"]["result"]) == (True, "diverged")
     assert report["messages"][0]["text"].startswith("I am ")
+
+
+def test_a_tag_that_came_after_a_stored_redaction_is_redacted_too(pair, tmp_path):
+    store = Store(tmp_path / "store")
+    run = support_run(store.path, stamp="of-this-store")
+    with redacted_copy(run.path, store) as copy:
+        shutil.copy(copy, run.path)
+    tag(run.id, {"user": "late@example.com"}, store=store.path)
+    made = packet_of(run.id, key=pair.private, redact=True, store=store.path)
+    zipfile.ZipFile(io.BytesIO(made.data)).extractall(tmp_path / "packet")
+    assert traces_of(["late@example.com", "of-this-store"], readable_in(tmp_path / "packet")) == []
+    assert list(report_of(made.data)["run"]["tags"]) == ["user"]

@@ -33,10 +33,12 @@ def subject_of(place: Place, file: RunFile, *, redact: bool) -> Iterator[Subject
         yield Subject(run.recording, run.view, run.events(), run.notes, str)
         return
     from unspool.analysis.redaction.copying import temporary_copy
+    from unspool.analysis.redaction.places import tagged
     from unspool.analysis.redaction.redactor import project_redactor
 
     # Later tags and the sources from git go in first, so that they are redacted too.
-    redactor, events = project_redactor(place.store), list(map(_unread, run.events(), file.events()))
+    redactor, (header, *rest) = project_redactor(place.store), map(_unread, run.events(), file.events())
+    events = tagged(place, [header | {"tags": file.header().get("tags") or {}}, *rest], redactor)
     with temporary_copy(file, events, redactor) as path, RunFile(path, logged=False) as copy, copy.reading():
         recording = copy.load()
         read = (event | {"body": event["body"].read()} if "body" in event else event for event in copy.events())
