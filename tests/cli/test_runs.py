@@ -69,6 +69,7 @@ def test_the_json(store):
         "forked_at": None,
         "changes": [],
         "imported": None,
+        "redacted": False,
         "examined": True,
         "anomaly": None,
     }

@@ -53,7 +53,7 @@ with sqlite3.connect("shop.db") as database:
 files = [open("people.csv", encoding="latin-1").read(), open("wide.txt", encoding="utf-16").read()]
 picture = open("scan.png", "rb").read()
 child = subprocess.run(["cat", "child.txt"], capture_output=True, text=True).stdout
-httpx.post(SHOP + "/form", data={{"phone": person["phone"], "who": f"Dear {{person['first_name']}} {{person['last_name']}}"}})
+httpx.post(SHOP + "/form", data={{"phone": person["phone"], "who": "Dear Ms " + person["first_name"]}})
 httpx.post(SHOP + "/upload", files={{"list": ("people.csv", files[0].encode()), "scan": ("scan.png", picture)}})
 facts = [person, wrapped, customer.headers["x-owner"], rows, files, child, input(), OWNER, WRITTEN_HERE]
 image = {{"url": "data:image/png;base64," + base64.b64encode(picture).decode()}}

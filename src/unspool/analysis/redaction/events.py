@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
@@ -19,6 +20,7 @@ _BOOKKEEPING = frozenset(
     | {"packages", "timezone", "hash_seed", "began", "exit_call", "items"}
 )
 _OF_NOBODY = ("clock", "wait", "spawn", "random", "uuid", "thread")  # readings
+_KEY_SIZED = re.compile(r"(?:[0-9a-f]{2}){16,256}")  # fewer bytes are drawn for a choice, and more as data
 _KEPT_INSIDE = {"fork": ("parent", "at", "kind"), "request": ("method", "api", "client"), "git": ("commit",)}
 
 
@@ -45,9 +47,18 @@ def _with_fields_redacted(event: Event, scanner: Scanner) -> Event:
             copy[name] = _value(value, scanner)
             if copy[name] is not value and isinstance(value, dict):
                 copy[name] |= {key: value[key] for key in _KEPT_INSIDE.get(name, ()) if key in value}
-    if scanner.finder.reads_documents and event.get("type") == "reading" and event.get("values"):
-        scanner.finder.read_document({str(event.get("key")): event["values"][0]} if not is_of_nobody else None)
+    if event.get("sensitive"):
+        copy["values"] = [_drawn(value, scanner) for value in event["values"]]
+    if event.get("type") == "reading" and not is_of_nobody:  # a variable's name is a field's
+        scanner.finder.read_document({str(event.get("key")): event["values"]})
     return copy
+
+
+def _drawn(value: Any, scanner: Scanner) -> Any:
+    if not (isinstance(value, str) and _KEY_SIZED.fullmatch(value)):
+        return value
+    scanner.finder.read_drawn(bytes.fromhex(value))
+    return applied(value, scanner.finder.known_in(value))
 
 
 def _value(value: Any, scanner: Scanner) -> Any:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from unspool.analysis.redaction.known import COMMON_WORDS
-from unspool.model.errors import UnspoolError
+from unspool.analysis.redaction.paths import Path, Progress, followed
 
 NAMED_FIELDS = {
     "name": r"(first|last|middle|given|family|full|maiden|sur|customer|passenger|patient|holder)_?name",
@@ -19,13 +19,11 @@ NAMED_FIELDS = {
     "national id": r"ssn|(social_?security|passport)_?(number|no)|(national|tax)_?id",
 }
 _NAMED = [(kind, re.compile(rf"(?:.*_)?(?:{names})")) for kind, names in NAMED_FIELDS.items()]
-_STEP = re.compile(r"""(\.\.|\.|(?=\[))(?:([^.\[\]\s'"]+)|\[(\d+|\*)\]|\[(?:'([^']*)'|"([^"]*)")\])""")
 # A field in a repr, in code or in a query.
 _WRITTEN = re.compile(
     r"""(?<!\w)(\w{2,60}+)(?:["']? {0,2}[:=] {0,2}(?:"([^"\n]{1,200}+)"|'([^'\n]{1,200}+)'))"""
     r"""|(?:^|[?&])(\w{2,60}+)=([^&#\n"']{1,200}+)"""
 )
-_ANY = r"\0[^\0]*"
 
 
 class Field(NamedTuple):
@@ -36,58 +34,43 @@ class Field(NamedTuple):
     names: tuple[str, ...]
 
 
-def compile_path(path: str) -> re.Pattern[str]:
-    """A pattern for the keys that lead to a value, each after a zero byte. It covers all below that value too."""
-    rest, pattern = path[1:] if path.startswith("$") else f"..{path}", ""
-    while rest and (step := _STEP.match(rest)):
-        key = next(each for each in step.groups()[1:] if each is not None)
-        is_any = key == "*" and "*" in (step[2], step[3])
-        pattern += f"(?:{_ANY})*" * (step[1] == "..") + (_ANY if is_any else r"\x00" + re.escape(key))
-        rest = rest[step.end() :]
-    if rest or not pattern:
-        raise UnspoolError(
-            f"{path!r} under [redaction] is not a path; write it like $.customer.name, $.rows[*].id or $..address"
-        )
-    return re.compile(pattern + r"(?:\0|\Z)")
-
-
 class Fields:
-    def __init__(self, paths: Sequence[re.Pattern[str]], kinds: Sequence[str]) -> None:
-        self._paths, self._kinds = paths, kinds
+    def __init__(self, paths: Sequence[Path], kinds: Sequence[str]) -> None:
+        self._paths, self._kinds = frozenset(paths), kinds
         self._columns: list[Any] = []  # a query's later pages have only rows
 
-    def in_document(self, value: Any, path: str = "", names: tuple[str, ...] = ()) -> Iterator[Field]:
-        if isinstance(value, dict):
-            if isinstance(value.get("rows"), list):
-                yield from self._in_rows(value)
-            for key, inner in value.items():
-                if not _is_a_schema(key, inner):
-                    yield from self.in_document(inner, f"{path}\0{key}", (key, *names[1:]))
-        elif isinstance(value, list):
-            for number, inner in enumerate(value):
-                yield from self.in_document(inner, f"{path}\0{number}", names)
-        elif value is not None and not isinstance(value, bool):
-            yield from self._judged(value if isinstance(value, str) else json.dumps(value), path, names)
+    def in_document(self, document: Any) -> Iterator[Field]:
+        return self._inside(document, self._paths, ("",))
 
     def in_text(self, text: str) -> Iterator[Field]:
         if ":" in text or "=" in text:
             for found in _WRITTEN.finditer(text):
                 name, value = filter(None, found.groups())
-                yield from self._judged(value, f"\0{name}", (name,))
+                yield from self._inside(value, followed(self._paths, name), (name,))
+
+    def _inside(self, value: Any, progress: Progress, names: tuple[str, ...]) -> Iterator[Field]:
+        if isinstance(value, dict):
+            if isinstance(value.get("rows"), list):
+                yield from self._in_rows(value)
+            for key, inner in value.items():
+                if not _is_a_schema(key, inner):
+                    yield from self._inside(inner, followed(progress, key), (key, *names[1:]))
+        elif isinstance(value, list):
+            for number, inner in enumerate(value):
+                yield from self._inside(inner, followed(progress, number), names)
+        elif value is not None and not isinstance(value, bool):
+            named = _kind_named(names[0])
+            if () in progress or named in self._kinds:
+                text = value.strip() if isinstance(value, str) else json.dumps(value)
+                is_a_name = names[0][-4:].lower() == "name" and _is_one("name", text)
+                if () in progress or _is_one(named or "", text):
+                    yield Field(named or ("name" if is_a_name else "path"), text, names)
 
     def _in_rows(self, result: dict[str, Any]) -> Iterator[Field]:
         self._columns = result["columns"] if isinstance(result.get("columns"), list) else self._columns
         for row in result["rows"]:
             if isinstance(row, list) and len(row) == len(self._columns):
-                yield from self.in_document(dict(zip(map(str, self._columns), row, strict=True)), "", ("", "rows"))
-
-    def _judged(self, value: str, path: str, names: tuple[str, ...]) -> Iterator[Field]:
-        named = _kind_named(names[0]) if names else None
-        if any(each.match(path) for each in self._paths):
-            is_a_name = names and names[0].lower().endswith("name") and _is_one("name", value)
-            yield Field(named or ("name" if is_a_name else "path"), value.strip(), names)
-        elif named and named in self._kinds and _is_one(named, value):
-            yield Field(named, value.strip(), names)
+                yield from self._inside(dict(zip(map(str, self._columns), row, strict=True)), self._paths, ("", "rows"))
 
 
 @lru_cache(maxsize=4096)

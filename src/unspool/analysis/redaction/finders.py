@@ -44,6 +44,9 @@ class Finder:
     def read_document(self, document: Any) -> None:
         """Is given each piece of JSON, if the finder `reads_documents`."""
 
+    def read_drawn(self, data: bytes) -> None:
+        """Is given the random bytes that the program's own code drew."""
+
     def note_dropped(self, what: str, content: str | bytes) -> None:
         """Is told of what was blanked unread."""
 
@@ -78,9 +81,13 @@ class Learner(Finder):
     def read_document(self, document: Any) -> None:
         self._learn(self._fields.in_document(plain(document)))
 
+    def read_drawn(self, data: bytes) -> None:
+        if "token" in self._rules.kinds:
+            self._known.add_drawn(data)
+
     def _learn(self, fields: Iterable[Field]) -> None:
         for kind, value, names in fields:
-            if value in self._known.kinds or self._is_allowed(value):
+            if not value or value in self._known.kinds or self._is_allowed(value):
                 continue
             shaped = [each.kind for each in find_personal_data(value) if each.text == value]
             self._known.add(shaped[0] if shaped else kind, value, *names)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hmac
 import re
+from base64 import b64encode, urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from datetime import date, timedelta
 from hashlib import shake_256
@@ -54,6 +55,8 @@ class Pseudonyms:
                 prefix = _VENDOR.match(value)
                 start = f"{prefix[0] if prefix else ''}redacted"
                 return start + self.noise(value, len(value) + 8).hex()[: max(len(value) - len(start), 12)]
+            case "random bytes":
+                return self._drawn(value)
         return self._like(value)
 
     def noise(self, value: str, size: int) -> bytes:
@@ -136,6 +139,14 @@ class Pseudonyms:
         )
         made = iter(f"{compact[:2]}{98 - iban_remainder(f'{compact[:2]}00{account}'):02}{account}")
         return "".join(each if each == " " else next(made) for each in value)
+
+    def _drawn(self, value: str) -> str:
+        """The same bytes get the same pseudonym as hex and as base64."""
+        if re.fullmatch(r"(?i)([0-9a-f]{2})+", value):
+            return self.noise(value.lower(), len(value) // 2).hex()
+        data = urlsafe_b64decode(value + "==")
+        encode = b64encode if re.search("[+/=]", value) else urlsafe_b64encode
+        return encode(self.noise(data.hex(), len(data))).decode()[: len(value)]
 
     def _host(self, value: str) -> str:
         """In 240.0.0.0/4 or 100::/64, which lead nowhere."""

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from unspool.analysis.redaction.detectors import KINDS
-from unspool.analysis.redaction.fields import NAMED_FIELDS, compile_path
+from unspool.analysis.redaction.fields import NAMED_FIELDS
+from unspool.analysis.redaction.paths import Path, parse_path
 from unspool.model.errors import UnspoolError
 from unspool.store.settings import checked_table, suggest
 
@@ -23,7 +24,7 @@ class Rules:
     table: dict[str, Any]
     kinds: tuple[str, ...]
     patterns: dict[str, re.Pattern[str]]
-    paths: list[re.Pattern[str]]
+    paths: list[Path]
     allowed: re.Pattern[str]
     names_model: str | None
     keep_binary: bool
@@ -37,7 +38,7 @@ def rules_from(settings: Mapping[str, Any]) -> Rules:
         table=table,
         kinds=tuple(kind for kind in DETECTORS if kind not in off),
         patterns={name: _pattern(name, text) for name, text in table.get("patterns", {}).items()},
-        paths=[compile_path(path) for path in _texts(table, "paths")],
+        paths=[parse_path(path) for path in _texts(table, "paths")],
         allowed=re.compile(allowed, re.IGNORECASE),
         names_model=table.get("names_model"),
         keep_binary=table.get("keep_binary", False),

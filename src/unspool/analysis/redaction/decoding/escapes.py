@@ -55,7 +55,7 @@ def unescaped(text: str) -> View | None:
     if "&" in text:
         escapes = [Edit(*each.span(), html.unescape(each[0])) for each in _ENTITY.finditer(text)]
         if escapes := [each for each in escapes if len(each.new) == 1]:
-            return View(text, escapes, lambda new, _: new)
+            return View(text, escapes, _with_entities)
     return None
 
 
@@ -88,3 +88,9 @@ def _quoted(new: str, old: str) -> str:
     quoted = quote(new, safe="".join(each for each in set(old) - {"%"} if each.isascii() and each != "+"))
     quoted = "+" + quoted[3:] if old[:1] == new[:1] == "+" else quoted
     return quoted.replace("%20", "+") if "+" in old[1:] else quoted
+
+
+def _with_entities(new: str, old: str) -> str:
+    """The signs that the old value had as entities, such as an address's @."""
+    entities = {html.unescape(each): each for each in _ENTITY.findall(old)}
+    return "".join(each if each.isalnum() else entities.get(each, each) for each in new)
