@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 _STEP_INDEX = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
+_OF_NOBODY = ("id", "status", "path", "created", "parent", "step_count", "problem")
 
 
 def runs(
@@ -91,7 +92,7 @@ def _redacted_line(info: RunInfo, store: StrPath | None) -> RunInfo:
         with _places(info.path, redact=True, store=store) as (place,), place.open() as file:
             line = place.amend(run_views.summarize(file.load(), place.path))
     except RunFileError:
-        return RunInfo(id=info.id, status=info.status, path=info.path, created=info.created, problem=info.problem)
+        return RunInfo(**{name: getattr(info, name) for name in _OF_NOBODY})
     return replace(line, examined=info.examined, anomaly=info.anomaly)
 
 

@@ -95,6 +95,16 @@ def test_what_is_learned_from_a_field_is_replaced_in_prose():
     assert redactor.value(made) == made
 
 
+def test_a_handle_made_of_a_name_is_replaced():
+    made = redacted([{"first_name": "Zoe", "last_name": "Mark"}, "zoe_mark_12, mark_as_read"])
+    assert made[1] == "{first_name}_{last_name}_12, mark_as_read".format(**made[0]).lower()
+
+
+def test_the_rows_of_a_file_do_not_run_into_one_another():
+    rows = [{"text": "Write to zoe@planted.test"}, {"text": "Thanks"}]
+    assert redacted("\n".join(map(json.dumps, rows))) == "\n".join(map(json.dumps, redacted(rows)))
+
+
 @pytest.mark.parametrize(
     "given",
     [

@@ -47,3 +47,31 @@ def test_promote_warns_where_the_code_holds_a_replaced_value(world):
     assert "fails at step 1 with today's code; a redacted run" in world.unspool("promote", "first", "--redact").stderr
     world.write('[redaction]\nallow = ["*@shop.test"]', "unspool.toml")
     assert "warning" not in world.unspool("promote", "first", "--redact", "--replace").stderr
+
+
+SERVICE = """
+import io, json, kit, unspool
+
+def answer(environ, start_response):
+    address = json.loads(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])))["email"]
+    start_response("200 OK", [("Content-Type", "text/plain")])
+    return [kit.ask(f"Greet {address}").encode(), b" ", address[:5].encode(), address[5:].encode()]
+
+app = unspool.Middleware(answer)
+
+if __name__ == "__main__":
+    body = input().encode()
+    request = {"REQUEST_METHOD": "POST", "PATH_INFO": "/", "CONTENT_LENGTH": str(len(body))}
+    reply = app(request | {"wsgi.input": io.BytesIO(body)}, lambda *_: None)
+    print(list(reply))
+    reply.close()
+"""
+
+
+def test_a_redacted_request_to_a_service_replays(world):
+    world.write(SERVICE)
+    assert PLANTED[1][5:] in world.run(stdin=json.dumps({"email": PLANTED[1]})).stdout
+    world.unspool("export", "latest", "-o", "redacted.spool", "--redact")
+    assert found_in((world.project / "redacted.spool").read_bytes(), PLANTED[1:2]) == []
+    verdict = world.verdict(run="redacted.spool")
+    assert (verdict["result"], "@redacted.example" in verdict["output"]) == ("identical", True), verdict

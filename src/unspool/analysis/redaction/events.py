@@ -83,9 +83,24 @@ def _redact_body(event: Event, inner: Event, scanner: Scanner) -> None:
     event["body"] = Body(size, lambda: applied(old.read(), edits))
     if "request" in inner:
         inner["request"] = with_length(inner["request"], old.size, size)
+    if inner.get("type") == "input":
+        event["body"] = _input_with_length(old, event["body"])
     if inner.get("type") == "source":  # the old one would confirm a guess
         inner["sha256"] = sha256(event["body"].read()).hexdigest()
     if inner.get("type") == "reading":
         inner["values"] = [
             each | {"size": size} if loose.table(each).get("size") == old.size else each for each in inner["values"]
         ]
+
+
+def _input_with_length(old: Body, new: Body) -> Body:
+    """A service reads as much of a request as its Content-Length says."""
+    before, after = (loose.table(loose.parse_json(each.read())) for each in (old, new))
+    if not {"method", "url", "headers", "body"} <= after.keys():
+        return new
+    data = json.dumps(with_length(after, _size(before.get("body")), _size(after["body"]))).encode()
+    return Body(len(data), lambda: data)
+
+
+def _size(stored: Any) -> int:
+    return len(stored.encode(errors="replace") if isinstance(stored, str) else loose.table(stored).get("value", ""))

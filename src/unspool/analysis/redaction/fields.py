@@ -52,6 +52,7 @@ class Fields:
         if isinstance(value, dict):
             if isinstance(value.get("rows"), list):
                 yield from self._in_rows(value)
+            yield from self._full_name(value)
             for key, inner in value.items():
                 if not _is_a_schema(key, inner):
                     yield from self._inside(inner, followed(progress, key), (key, *names[1:]))
@@ -65,6 +66,11 @@ class Fields:
                 is_a_name = names[0][-4:].lower() == "name" and _is_one("name", text)
                 if () in progress or _is_one(named or "", text):
                     yield Field(named or ("name" if is_a_name else "path"), text, names)
+
+    def _full_name(self, record: dict[str, Any]) -> Iterator[Field]:
+        parts = [each for key, each in record.items() if isinstance(each, str) and _kind_named(key) == "name"]
+        if len(parts) == 2 and "name" in self._kinds and all(each and _is_one("name", each) for each in parts):
+            yield Field("name", " ".join(parts), ())
 
     def _in_rows(self, result: dict[str, Any]) -> Iterator[Field]:
         self._columns = result["columns"] if isinstance(result.get("columns"), list) else self._columns

@@ -91,9 +91,16 @@ class Learner(Finder):
                 continue
             shaped = [each.kind for each in find_personal_data(value) if each.text == value]
             self._known.add(shaped[0] if shaped else kind, value, *names)
-            for part in _NAME_PART.findall(value) if kind == "name" else ():
-                if part.lower() not in _TITLES and not self._is_allowed(part):
-                    self._known.add(kind, part)
+            if kind == "name":
+                self._learn_forms(value)
+
+    def _learn_forms(self, name: str) -> None:
+        """Its parts alone, and the handle that is made of two."""
+        parts = [each for each in _NAME_PART.findall(name) if each.lower() not in _TITLES]
+        handles = [joint.join(parts).lower() for joint in "_.-"] if len(parts) == 2 else []
+        for form in (*parts, *handles):
+            if not self._is_allowed(form):
+                self._known.add("name", form)
 
 
 class Replacer(Finder):

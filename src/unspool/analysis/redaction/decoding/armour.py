@@ -39,6 +39,8 @@ def edits(scanner: Scanner, text: str, *, blanking: bool) -> Iterator[Edit[str]]
 
 def _redacted(scanner: Scanner, written: str, blanking: bool) -> str | None:
     """None if it does not seem to encode anything."""
+    if not written.strip("A="):  # it was blanked before
+        return written
     if _HEX.fullmatch(written):
         new = _content(scanner, bytes.fromhex(written), blanking and not written.isdigit())
         return None if new is None else new.hex().upper() if written.isupper() else new.hex()

@@ -144,7 +144,10 @@ def edits(scanner: Scanner, text: str) -> list[Edit[str]] | None:
     lines = list(_LINE.finditer(text)) if "data:" in text or "\n{" in text else []
     if len(lines) < 2:
         return None
-    reading, at = _Reading(scanner, text, joined=_OF_A_MODEL.search(text) is not None, is_a_stream=True), 0
+    joined = _OF_A_MODEL.search(text) is not None
+    # The rows of a file and MCP's messages each stand alone, and would run into one another.
+    is_a_stream = joined or (any(line[1] for line in lines) and '"jsonrpc"' not in text)
+    reading, at = _Reading(scanner, text, joined=joined, is_a_stream=is_a_stream), 0
     for line in lines:
         start, end = line.span(line.lastindex or 0)
         if line[1] is not None or parse_json(line[2]) is not None:
@@ -187,4 +190,4 @@ def _items(text: str) -> Iterator[tuple[int, int, Any]]:
 
 
 def _is_safe(edit: Edit[str]) -> bool:
-    return edit.new.isascii() and edit.new.isprintable()
+    return json.dumps(edit.new)[1:-1] == edit.new
