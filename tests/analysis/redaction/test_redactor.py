@@ -100,6 +100,14 @@ def test_a_handle_made_of_a_name_is_replaced():
     assert made[1] == "{first_name}_{last_name}_12, mark_as_read".format(**made[0]).lower()
 
 
+def test_a_long_request_is_redacted_as_its_parts_are():
+    messages = [{"role": "user", "content": f"{SENTENCE} {'so ' * 300}", "by": f"K-{number}77"} for number in range(3)]
+    request = {"user": SENTENCE, "messages": messages, "metadata": {"last_name": "Quenneville"}}
+    expected = {key: redacted(value) for key, value in request.items()}
+    expected["messages"][1]["by"] = redacted({"by": "K-177"}, paths=["by"])["by"]
+    assert redacted(request, paths=["$.messages[1].by"]) == expected
+
+
 def test_the_rows_of_a_file_do_not_run_into_one_another():
     rows = [{"text": "Write to zoe@planted.test"}, {"text": "Thanks"}]
     assert redacted("\n".join(map(json.dumps, rows))) == "\n".join(map(json.dumps, redacted(rows)))

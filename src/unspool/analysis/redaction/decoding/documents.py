@@ -7,10 +7,12 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unspool.analysis.redaction.decoding import escapes
+from unspool.analysis.redaction.decoding.history import History, history_in
 from unspool.analysis.redaction.edits import Edit, applied, by_piece, disjoint, shifted
 from unspool.formats.loose import is_deeper, parse_json
 
@@ -31,6 +33,7 @@ _STREAMED = frozenset(
     | {"response", "input", "refusal", "transcript", "token", "chunk", "generation", "completion", "outputText"}
 )
 _LONGEST_PIECE = 64  # of a text in a list that may be a stream's, such as what a generator gave
+_DEEPEST = 150  # levels of JSON that are walked; a deeper document is read as prose
 _decoder = json.JSONDecoder(strict=False)
 
 
@@ -135,6 +138,8 @@ class _Reading:
 
 def edits(scanner: Scanner, text: str) -> list[Edit[str]] | None:
     """None if the text is neither JSON nor a stream."""
+    if (history := history_in(text)) and not is_deeper(history.rest, _DEEPEST):
+        return _in_request(scanner, text, history)
     if _OPENS.match(text) and (document := parse_json(text.removeprefix("\ufeff"))) is not None:
         is_a_stream = _GEMINI_LIST.match(text) is not None
         reading = _Reading(scanner, text, joined=is_a_stream, is_a_stream=is_a_stream)
@@ -159,6 +164,26 @@ def edits(scanner: Scanner, text: str) -> list[Edit[str]] | None:
     return reading.edits()
 
 
+def _in_request(scanner: Scanner, text: str, history: History) -> list[Edit[str]]:
+    reading = _Reading(scanner, text, joined=False, is_a_stream=False)
+    reading.add_document(0, history.messages[0][0], history.rest)
+    reading.add_document(history.messages[-1][1], len(text), None)
+    found = reading.edits()
+    for number, (start, end) in enumerate(history.messages):
+        message = text[start:end]
+        if own := scanner.once((history.key, number), message, partial(_in_message, scanner, history.key, number)):
+            found += shifted(own, start)
+    return sorted(found)
+
+
+def _in_message(scanner: Scanner, key: str, number: int, message: str) -> list[Edit[str]]:
+    if (document := parse_json(message)) is None:
+        return scanner.prose(message)
+    reading = _Reading(scanner, message, joined=False, is_a_stream=False)
+    reading.add_document(0, len(message), {key: {str(number): document}})  # where a path finds it
+    return reading.edits()
+
+
 def in_events(scanner: Scanner, events: list[str]) -> list[Edit[str]]:
     """The edits of a model's events, which are joined with nothing between them."""
     reading = _Reading(scanner, "".join(events), joined=True, is_a_stream=True)
@@ -177,7 +202,7 @@ def embedded(text: str) -> Iterator[Any]:
         except (ValueError, RecursionError):
             at, tries = found.end(), tries - 1
             continue
-        if not is_deeper(document, 150):
+        if not is_deeper(document, _DEEPEST):
             yield document
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
+
 from unspool.analysis.redaction.decoding import armour, binary, documents, escapes
 from unspool.analysis.redaction.edits import Edit, disjoint
 from unspool.analysis.redaction.finders import Finder
@@ -15,24 +17,23 @@ class Scanner:
 
     def __init__(self, finder: Finder) -> None:
         self.finder = finder
-        self._seen: dict[str, list[Edit[str]]] = {}
+        self._seen: dict[tuple[Hashable, str], list[Edit[str]]] = {}
         self._room, self._depth = _ROOM, 0
 
     def data(self, data: bytes) -> list[Edit[bytes]]:
         return binary.edits(self, data)
 
     def text(self, text: str) -> list[Edit[str]]:
-        if (edits := self._seen.get(text)) is None:
-            if self._depth >= _DEEPEST:
-                self.finder.note_dropped("deeply encoded text", text)
-                return [Edit(0, len(text), "")] if text else []
-            self._depth += 1
-            try:
-                structured = documents.edits(self, text)
-                edits = self.prose(text) if structured is None else structured
-            finally:
-                self._depth -= 1
-            self._keep(text, edits)
+        return self.once(None, text, self._scan)
+
+    def once(self, place: Hashable, text: str, scan: Callable[[str], list[Edit[str]]]) -> list[Edit[str]]:
+        if (edits := self._seen.get((place, text))) is None:
+            edits = scan(text)
+            if len(text) <= _LONGEST_KEPT:
+                if self._room < 0:
+                    self._seen, self._room = {}, _ROOM
+                self._seen[place, text] = edits
+                self._room -= len(text) + 200
         return edits
 
     def prose(self, text: str) -> list[Edit[str]]:
@@ -46,9 +47,13 @@ class Scanner:
             return disjoint([*view.restored(self.text(view.text)), *as_it_stands])
         return disjoint([*self.finder.in_text(text), *armour.edits(self, text, blanking=True)])
 
-    def _keep(self, text: str, edits: list[Edit[str]]) -> None:
-        if len(text) <= _LONGEST_KEPT:
-            if self._room < 0:
-                self._seen, self._room = {}, _ROOM
-            self._seen[text] = edits
-            self._room -= len(text) + 100
+    def _scan(self, text: str) -> list[Edit[str]]:
+        if self._depth >= _DEEPEST:
+            self.finder.note_dropped("deeply encoded text", text)
+            return [Edit(0, len(text), "")] if text else []
+        self._depth += 1
+        try:
+            structured = documents.edits(self, text)
+            return self.prose(text) if structured is None else structured
+        finally:
+            self._depth -= 1
