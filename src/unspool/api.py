@@ -18,9 +18,10 @@ from unspool.analysis import content
 from unspool.analysis import runs as run_views
 from unspool.analysis import steps as step_views
 from unspool.analysis.branches import family_of
+from unspool.analysis.filters import query_of
 from unspool.analysis.listing import Place, list_runs
 from unspool.analysis.retrieval import Choices
-from unspool.analysis.views import STATUSES, Branch, Decision, Run, RunInfo, StepDetail
+from unspool.analysis.views import Branch, Decision, Run, RunInfo, StepDetail
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.run import status_of
 from unspool.store.folder import Store
@@ -59,30 +60,9 @@ def runs(
     ingredients as `lineage` lists them: a name, a version, a digest, or `NAME@VERSION`, perhaps after `SORT:`.
     `anomalous` keeps the runs in which `why` blames a step.
     """
-    if limit is not None and limit < 0:
-        raise UnspoolError(f"the limit cannot be {limit}; give 0 or more, or None for all runs")
-    if status is not None and status not in STATUSES:
-        raise UnspoolError(f"there is no status {status!r}; use one of {', '.join(STATUSES)}")
-    if not all(time is None or isinstance(time, datetime) for time in (since, until)):
-        raise UnspoolError("`since` and `until` are times; give a datetime")
-    if not isinstance(tags or {}, Mapping):
-        raise UnspoolError("`tags` maps keys to values; give a dict, with None for any value")
-    earliest, latest = (time.astimezone() if time and not time.tzinfo else time for time in (since, until))
-
-    def wanted(info: RunInfo) -> bool:
-        return (
-            status in (None, info.status)
-            and all(key in info.tags and value in (None, info.tags[key]) for key, value in (tags or {}).items())
-            and (earliest is None or (info.created is not None and info.created >= earliest))
-            and (latest is None or (info.created is not None and info.created < latest))
-            and (model is None or any(model.casefold() in name.casefold() for name in info.models))
-            and (tool is None or tool in info.tools)
-        )
-
-    ingredients = [used] if isinstance(used, str) else list(used or ())
-    if not all(each and isinstance(each, str) for each in ingredients):
-        raise UnspoolError("an ingredient has no name; give a name, a version or a digest from `unspool lineage`")
-    found = list_runs(Store(store), wanted, text, ingredients, limit, anomalous=anomalous)
+    words = {"status": status, "model": model, "tool": tool, "text": text}
+    query = query_of(limit=limit, tags=tags, since=since, until=until, used=used, anomalous=anomalous, **words)
+    found = list_runs(Store(store), query)
     return [_redacted_line(info, store) for info in found] if redact else found
 
 

@@ -15,6 +15,7 @@ from unspool.model.errors import RunFileError
 from unspool.model.run import Recording
 from unspool.model.values import describe_error
 from unspool.store.folder import Store
+from unspool.store.mirror import fetch_family
 from unspool.store.reader import RunFile
 
 _ENDING_LENGTH = 240
@@ -23,7 +24,7 @@ _INHERITED = ("name", "parent", "forked_at", "changes")
 
 def children_of(store: Store, run_id: str) -> list[str]:
     """The ids of the runs that were forked or resumed from this one, oldest first."""
-    return [each for each, known in _identities(store).items() if known["parent"] == run_id]
+    return [each for each, known in _identities(store, run_id).items() if known["parent"] == run_id]
 
 
 def family_of(place: Place) -> tuple[str, Branch]:
@@ -31,7 +32,7 @@ def family_of(place: Place) -> tuple[str, Branch]:
     with place.open() as file:
         own = identity(file.header())
     own_id = place.id or own["id"]
-    known = _identities(place.store) | {own_id: own}
+    known = _identities(place.store, own_id) | {own_id: own}
     children: dict[str | None, list[str]] = {}
     for run_id, each in known.items():
         children.setdefault(each["parent"], []).append(run_id)
@@ -57,9 +58,9 @@ def parentage(run: RunInfo) -> str:
     return f"of {run.parent} at step {run.forked_at}" + (f": {', '.join(run.changes)}" if run.changes else "")
 
 
-def _identities(store: Store) -> dict[str, dict[str, Any]]:
+def _identities(store: Store, member: str) -> dict[str, dict[str, Any]]:
     known = {}
-    for run_id in reversed(store.ids()):
+    for run_id in fetch_family(store, store.archive, member) if store.archive else reversed(store.ids()):
         with suppress(RunFileError), RunFile(store.path_of(run_id)) as file, file.reading():
             is_locked = file.locked
             known[run_id] = identity(
@@ -69,7 +70,7 @@ def _identities(store: Store) -> dict[str, dict[str, Any]]:
 
 
 def _member(place: Place, run_id: str, known: dict[str, Any] | None) -> Branch:
-    if known is None and run_id not in place.store.ids():
+    if known is None and (place.store.archive or not place.store.has(run_id)):
         return Branch(id=run_id, status="deleted")
     branch = Branch(id=run_id, status="", **{key: known[key] for key in _INHERITED if known})
     try:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from unspool.analysis.views import Printable
+from unspool.store.archive import Query
 from unspool.store.folder import Store
 from unspool.store.notes import add_note, noted_runs, notes
 
@@ -75,7 +76,9 @@ def incident_of(store: Store, run_id: str) -> Incident | None:
 
 def all_incidents(store: Store) -> list[Incident]:
     """The most recently raised first."""
-    found = filter(None, (incident_of(store, run_id) for run_id in noted_runs(store)))
+    noted = store.archive.runs(Query(noted="incident", limit=None)) if store.archive else None
+    ids = noted_runs(store) if noted is None else [store.resolve(line["id"]).stem for line in noted]
+    found = filter(None, (incident_of(store, run_id) for run_id in ids))
     return sorted(found, key=lambda incident: incident.raised, reverse=True)
 
 

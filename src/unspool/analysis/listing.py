@@ -12,15 +12,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from unspool.analysis.catalog import Catalog, stamp_of
+from unspool.analysis.filters import fits
 from unspool.analysis.lineage.usage import Uses, has_used, uses_of
+from unspool.analysis.restoring import restored
 from unspool.analysis.runs import answers_of, identity, summarize
 from unspool.analysis.search import holds_text
 from unspool.analysis.views import RunInfo
 from unspool.formats.call import ModelResponse
 from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
 from unspool.model.run import Recording
-from unspool.store.folder import Store
+from unspool.store.archive import Query
+from unspool.store.folder import SURE_PREFIX, Store
+from unspool.store.keys.keyring import has_private_keys
+from unspool.store.notes import notes_path
 from unspool.store.reader import Label, RunFile
+from unspool.store.records import records
 from unspool.store.tags import current_tags
 
 _Info = TypeVar("_Info", bound=RunInfo)
@@ -95,33 +101,64 @@ class _Allowance:
 
 
 def list_runs(
-    store: Store,
-    wanted: Callable[[RunInfo], bool],
-    text: str | None,
-    used: Sequence[str],
-    limit: int | None,
-    *,
-    anomalous: bool = False,
+    store: Store, query: Query, is_visible: Callable[[str], bool] | None = None, *, among: Sequence[str] | None = None
 ) -> list[RunInfo]:
+    if store.archive:
+        return [_from_the_archive(store, line) for line in store.archive.runs(query)]
     found: list[RunInfo] = []
-    if not (ids := store.ids()):
+    if not (ids := store.ids() if among is None else among):
         return found
-    allowance = _Allowance(math.inf if anomalous else _EXAMINED_STEPS)
+    allowance = _Allowance(math.inf if query.anomalous else _EXAMINED_STEPS)
+    words = (query.words or "").casefold()
+    if len(words) >= SURE_PREFIX and any(run_id.startswith(words) for run_id in ids):
+        query, words = replace(query, prefix=words), ""
 
     def examines(place: Place, info: RunInfo) -> bool:
-        return not info.examined and not place.running and wanted(place.amend(info)) and allowance.take(info)
+        return not info.examined and not place.running and fits(place.amend(info), query) and allowance.take(info)
 
     with Catalog(store) as catalog:
-        catalog.keep_only(ids)
+        if among is None:
+            catalog.keep_only(list(ids))
         for run_id in ids:
-            if len(found) == limit:
+            if len(found) == query.limit:
                 break
+            if not _is_asked_for(store, run_id, query) or (is_visible and not is_visible(run_id)):
+                continue
             place = Place(store, store.path_of(run_id), run_id)
-            info, uses = _look_up(place, run_id, catalog, examines, with_uses=bool(used))
-            fits = info and wanted(info) and all(has_used(uses or [], each) for each in used)
-            if info and fits and (info.anomaly or not anomalous) and (not text or _holds(place, text)):
+            info, uses = _look_up(place, run_id, catalog, examines, with_uses=bool(query.used))
+            if info and fits(info, query) and _has_content(place, info, uses or [], query, words):
                 found.append(info)
     return found
+
+
+def _is_asked_for(store: Store, run_id: str, query: Query) -> bool:
+    return (
+        (query.before is None or run_id < query.before)
+        and run_id.startswith(query.prefix or "")
+        and (query.noted is None or any(records(notes_path(store, run_id), query.noted)))
+    )
+
+
+def _has_content(place: Place, info: RunInfo, uses: Uses, query: Query, words: str) -> bool:
+    def mentions() -> bool:
+        tags = (f"{key}={value}".casefold() for key, value in info.tags.items())
+        return info.id.startswith(words) or any(words in tag for tag in tags) or _holds(place, words)
+
+    return (
+        all(has_used(uses, each) for each in query.used)
+        and bool(info.anomaly or not query.anomalous)
+        and (not query.text or _holds(place, query.text))
+        and (not words or mentions())
+    )
+
+
+def _from_the_archive(store: Store, line: dict[str, Any]) -> RunInfo:
+    """What is locked to a server may open with a key that is here."""
+    info = restored(RunInfo, line, path=store.path_of(line["id"]))
+    if info.status == "locked" and store.archive and store.archive.may_be_away and has_private_keys():
+        with suppress(UnspoolError), (place := Place.of(info.id, store)).open(logged=False) as file:
+            return place.amend(summarize(file.load(), place.path))
+    return info
 
 
 def _look_up(

@@ -49,6 +49,8 @@ _COMMANDS = {
     "keys": "Create, list and rotate the keys that encrypt and sign runs.",
     "import": "Bring in other tools' traces, or Unspool's own exports, as runs.",
     "proxy": "Record clients in any language through a loopback proxy.",
+    "serve": "Serve the debugger and the API to a team.",
+    "tokens": "Create, list and revoke the tokens of a team server.",
     "doctor": "Say what is captured in this environment, and what is not.",
     "demo": "Take a bug from its recording to a test; needs no key.",
 }

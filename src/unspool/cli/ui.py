@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import threading
 import webbrowser
@@ -11,6 +10,7 @@ import webbrowser
 import click
 
 from unspool.cli import output
+from unspool.cli.waiting import until_stopped
 from unspool.store.folder import Store
 
 
@@ -18,7 +18,8 @@ from unspool.store.folder import Store
 @click.argument("run", required=False)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="P", help="By default, any free port.")
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
-def command(run: str | None, port: int, no_browser: bool) -> None:
+@click.option("--redact", is_flag=True, help="Start with redaction on, and log each run that is seen with it off.")
+def command(run: str | None, port: int, no_browser: bool, redact: bool) -> None:
     """Serve the web debugger on this machine, and print its link. Ctrl-C ends it.
 
     Whoever has the link can read every run in the store, and run code as you.
@@ -31,17 +32,11 @@ def command(run: str | None, port: int, no_browser: bool) -> None:
     from unspool.server.local import serving  # FastAPI is slow to load
 
     store = Store()
-    with serving(store.path, port, run) as site:
-        stopped = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stopped.set())
+    with serving(store, port, run, redact=redact) as site, until_stopped():
         click.echo(site.link(site.run_id))
-        output.say(f"serving the runs in {store.path}; Ctrl-C ends it")
+        output.say(f"serving the runs in {store.location}; Ctrl-C ends it")
         if not no_browser and _has_a_screen():
             threading.Thread(target=webbrowser.open, args=(site.ticket(site.run_id),), daemon=True).start()
-        while not stopped.wait(0.2):  # a signal that another thread took wakes nobody
-            pass
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C waits for nothing
 
 
 def _has_a_screen() -> bool:

@@ -10,8 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from unspool.analysis.viewer.encoding import encode
-from unspool.model.errors import RunFileError, RunNotFoundError, UnspoolError
+from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError, UnspoolError
 from unspool.server.problems import Problem, RefusedError
+from unspool.store.archive import ConflictError, UnavailableError
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ async def _explain(request: Request, error: Exception) -> Response:
             return refusal(error.status, error.code, str(error))
         case RunNotFoundError():
             return refusal(404, "not_found", str(error))
+        case RunLockedError():
+            return refusal(423, "locked", str(error))
+        case ConflictError():
+            return refusal(409, "conflict", f"{error}; give this run another store or project")
+        case UnavailableError():
+            return refusal(503, "unavailable", str(error))
         case RunFileError():
             return refusal(422, "damaged", str(error))
         case RequestValidationError():
@@ -55,6 +62,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         case HTTPException(status_code=404 | 405):
             message = f"there is no route {request.method} {request.scope['path']}; {_SEE_THE_SCHEMA}"
             return refusal(error.status_code, "not_found", message)
+        case HTTPException(status_code=413):
+            return refusal(413, "too_large", error.detail)
         case HTTPException():
             return refusal(error.status_code, "bad_request", f"{error.detail}; {_SEE_THE_SCHEMA}")
         case OSError():

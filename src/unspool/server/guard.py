@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hmac
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qs
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,13 +30,13 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-Gate = Callable[[Scope], Response | None]  # gives the refusal, or None to let a request in
+Gate = Callable[[Scope], Awaitable[Response | None]]  # gives the refusal, or None to let a request in
 
 
 def local_gate(token: str) -> Gate:
     """For one user on this machine. The page's own files hold nothing of a run, and need no token."""
 
-    def gate(scope: Scope) -> Response | None:
+    async def gate(scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         # Any port will do, so that a forwarded one works. A name could be pointed here by whoever owns it.
@@ -65,8 +66,8 @@ def local_gate(token: str) -> Gate:
 class Guard:
     """Asks the gate, bounds the body, and gives every answer the headers that keep recorded text inert."""
 
-    def __init__(self, app: ASGIApp, gate: Gate) -> None:
-        self._app, self._gate = app, gate
+    def __init__(self, app: ASGIApp, gate: Gate, limit_of: Callable[[Scope], int] = lambda scope: MAX_BODY) -> None:
+        self._app, self._gate, self._limit_of = app, gate, limit_of
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -81,32 +82,24 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        if refused := self._gate(scope):
+        if refused := await self._gate(scope):
             return await refused(scope, receive, guarded)
-        if (body := await _body(scope, receive)) is None:
-            message = f"the request's body is over {MAX_BODY >> 20} MiB; send less, or use the command"
-            return await refusal(413, "too_large", message)(scope, receive, guarded)
-        waiting: list[Message] = [{"type": "http.request", "body": body}]
+        room = limit = self._limit_of(scope)
+        too_large = f"the request's body is over the limit of {limit >> 20} MiB; send less"
+        stated = Headers(scope=scope).get("content-length", "")
+        if stated.isdecimal() and (len(stated) > 18 or int(stated) > limit):
+            return await refusal(413, "too_large", too_large)(scope, receive, guarded)
 
-        async def again() -> Message:
-            return waiting.pop() if waiting else await receive()
+        async def bounded() -> Message:
+            nonlocal room
+            message = await receive()
+            if (room := room - len(message.get("body", b""))) < 0:
+                raise HTTPException(413, too_large)  # FastAPI turns any other error into a 400
+            return message
 
         try:
-            await self._app(scope, again, guarded)
+            await self._app(scope, bounded, guarded)
         except Exception as error:
             traceback.print_exc()
             message = f"Unspool failed ({type(error).__name__}); report it with what the server printed"
             await refusal(500, "internal", message)(scope, receive, guarded)
-
-
-async def _body(scope: Scope, receive: Receive) -> bytes | None:
-    stated = Headers(scope=scope).get("content-length", "")
-    if stated.isdecimal() and (len(stated) > 18 or int(stated) > MAX_BODY):
-        return None
-    body = bytearray()
-    while len(body) <= MAX_BODY:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body"):
-            break
-    return bytes(body) if len(body) <= MAX_BODY else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -13,19 +12,20 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import quote
 
-import uvicorn
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
+from unspool.experiments.supervisor import job_folder
 from unspool.model.errors import UnspoolError
 from unspool.server.app import create_app
 from unspool.server.guard import local_gate
 from unspool.server.jobs.board import Board
+from unspool.server.listening import listen, running
 from unspool.server.problems import RefusedError
+from unspool.server.switch import Switch
 from unspool.store.folder import Store
 
 _TICKET_LIFE = 120  # seconds for a browser to start
-_LAST_REQUESTS = 2  # seconds that they get when the server stops
 
 
 @dataclass(frozen=True)
@@ -53,41 +53,25 @@ class Site:
 
 
 @contextmanager
-def serving(store: str | os.PathLike[str] | None = None, port: int = 0, run: str | None = None) -> Iterator[Site]:
+def serving(
+    store: str | os.PathLike[str] | None = None, port: int = 0, run: str | None = None, *, redact: bool = False
+) -> Iterator[Site]:
     """Serve from a thread while the block lasts, and then end the jobs. Port 0 is any free one.
 
-    `run` is the one to look at first, which may be a file outside the store.
+    `run` is the one to look at first, which may be a file outside the store. `redact` turns the switch on at first.
     """
     folder = Store(store)
-    with _listen(port) as listener, closing(Board(folder)) as board:
-        token = secrets.token_urlsafe(32)
-        app = create_app(folder, local_gate(token), board)
-        run_id = None if run is None else app.state.shelf.admit(folder.resolve(run))
-        site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}", token, run_id)
+    with listen("127.0.0.1", port) as listener, closing(Board(folder)) as board, job_folder(private=True) as copies:
+        token, switch = secrets.token_urlsafe(32), Switch(folder, copies, at_first=redact)
+        app = create_app(switch.shelf_for, local_gate(token), board)
+        path = None if run is None else folder.resolve(run)
+        if path and redact and folder.id_of(path) is None:
+            raise UnspoolError(f"only runs in the store are redacted here; bring {path} in with `unspool import`")
+        site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}", token, switch.whole.admit(path) if path else None)
         app.add_api_route("/open/{ticket}", site.redeem, include_in_schema=False)
-        config = uvicorn.Config(
-            app,
-            access_log=False,  # a query may hold the token
-            log_config=None,
-            log_level="critical",
-            loop="asyncio",
-            http="h11",
-            ws="none",
-            lifespan="off",
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=_LAST_REQUESTS,
-        )
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],), name="unspool-ui", daemon=True)
-        thread.start()
-        threading.Thread(target=_read_ahead, args=(site,), daemon=True).start()
-        try:
+        with running(app, listener, board.close):
+            threading.Thread(target=_read_ahead, args=(site,), daemon=True).start()
             yield site
-        finally:
-            server.should_exit = True
-            board.close()
-            thread.join()
 
 
 def _read_ahead(site: Site) -> None:
@@ -98,13 +82,3 @@ def _read_ahead(site: Site) -> None:
         for path in paths:
             connection.request("GET", path, headers={"Authorization": f"Bearer {site.token}"})
             connection.getresponse().read()
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise UnspoolError(f"cannot listen on port {port} ({cause}); give another --port, or leave it out") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets that it made
-    return listener

@@ -11,8 +11,10 @@ import json
 import os
 import pwd
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -22,11 +24,12 @@ from typing import TYPE_CHECKING, Any
 from unspool.model.errors import UnspoolError
 
 if TYPE_CHECKING:
+    from unspool.store.archive import LogQuery
     from unspool.store.folder import Store
 
 Entry = dict[str, Any]
 
-ACTIONS = ("reveal", "export", "audit", "delete", "redact", "erase", "hold", "release", "rotate")
+ACTIONS = ("reveal", "export", "audit", "delete", "redact", "erase", "hold", "release", "rotate", "list", "token")
 
 _FIELDS = {
     "number": int,
@@ -41,6 +44,7 @@ _FIELDS = {
 }
 _OPENING = b'{"number":'
 _warned: set[Path] = set()
+_acting_as = ContextVar("acting_as", default="")
 
 
 @dataclass
@@ -89,6 +93,13 @@ def log_access(store: Store, action: str, runs: Sequence[str], **details: object
     A log that cannot be written gets a warning and stops nothing: evidence on a read-only disk must stay
     readable, and a full disk must be prunable. A store that does not exist is not created.
     """
+    if store.archive:
+        try:
+            store.archive.log(action, runs, json.loads(json.dumps(details, default=str)))
+        except UnspoolError as error:
+            print(f"unspool: this {action} is not in the access log: {error}", file=sys.stderr)
+            return False
+        return True
     if not store.path.is_dir():
         return False
     what = {"action": action, "runs": list(runs), "details": json.loads(json.dumps(details, default=str))}
@@ -108,6 +119,18 @@ def log_access(store: Store, action: str, runs: Sequence[str], **details: object
             )
         return False
     return True
+
+
+def access_report(store: Store, query: LogQuery) -> dict[str, Any]:
+    """What `unspool access --json` prints. `total` counts all entries, and not only those that were asked for."""
+    if store.archive:
+        return store.archive.access(query)
+    log = read_log(store)
+    if query.head is not None and not log.holds(query.head):
+        log.problems.append(f"no entry has the hash {query.head}: the log was cut back or written anew since")
+    entries = log.select(run=query.run, actions=query.actions, since=query.since, until=query.until)
+    state = {"intact": not log.problems, "problems": log.problems, "torn": log.torn, "head": log.head}
+    return {"entries": list(deque(entries, query.limit)), "total": len(log.entries)} | state
 
 
 def read_log(store: Store) -> AccessLog:
@@ -158,8 +181,20 @@ def _append(descriptor: int, what: Mapping[str, Any]) -> None:
     os.fsync(descriptor)
 
 
+@contextmanager
+def acting_as(name: str) -> Iterator[None]:
+    """For a server, which acts for whoever holds a token."""
+    before = _acting_as.set(name)
+    try:
+        yield
+    finally:
+        _acting_as.reset(before)
+
+
 def current_user() -> str:
     """The account of this process. `USER` and the like are ignored, since anybody can set them."""
+    if name := _acting_as.get():
+        return name
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

@@ -8,20 +8,27 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError, UnspoolError
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root, load_settings
 
-SUFFIX = ".spool"
+if TYPE_CHECKING:
+    from unspool.store.archive import Archive
 
+SUFFIX = ".spool"
+SERVER_MARK = "server.json"  # in a folder that stands for a server, so that a process given only its path knows
+SURE_PREFIX = 6  # no name is this much of an id by chance, so the runs' names need not be read
+
+_ADDRESS = re.compile(r"([a-z][a-z0-9+]*)://")
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"  # Crockford's base 32, which sorts as text
 _ID_LENGTH, _RANDOM_BITS = 14, 28  # the other 42 bits count milliseconds, up to the year 2109
-_SURE_PREFIX = 6  # no name is this much of an id by chance, so the runs' names need not be read
 
 _last_millisecond = 0
 
@@ -33,17 +40,50 @@ def new_id() -> str:
     return "".join(_DIGITS[number >> 5 * place & 31] for place in reversed(range(_ID_LENGTH)))
 
 
-class Store:
-    """The folder given, else `UNSPOOL_STORE`, else the `store` setting, else `.unspool/` at the project's root."""
+def chosen_store() -> str:
+    """`UNSPOOL_STORE`, else the `store` setting, else `.unspool/` at the project's root."""
+    if chosen := os.environ.get("UNSPOOL_STORE"):
+        return chosen
+    chosen = load_settings(root := find_root(os.getcwd())).store or ".unspool"
+    return chosen if _ADDRESS.match(chosen) else str(root / os.path.expanduser(chosen))
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        chosen = path or os.environ.get("UNSPOOL_STORE")
-        if not chosen:
-            root = find_root(os.getcwd())
-            chosen = root / os.path.expanduser(load_settings(root).store or ".unspool")
-        self.path = Path(os.path.abspath(os.path.expanduser(chosen)))
+
+class Store:
+    """A folder, or a server's address. With an `archive`, the folder holds only what was fetched or is to be sent."""
+
+    path: Path
+    archive: Archive | None
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, archive: Archive | None = None) -> None:
+        if isinstance(path, Store):
+            self.path, self.archive = path.path, path.archive
+            return
+        chosen = os.fspath(path or chosen_store())
+        if scheme := _ADDRESS.match(chosen):
+            if scheme[1] not in ("http", "https"):
+                raise UnspoolError(
+                    f"a {scheme[0]} store is only for `serve`, `tokens`, `copy` and `reindex`;"
+                    " set UNSPOOL_STORE to the server's https:// address, or to a folder"
+                )
+            from unspool.store.remote import client, home
+
+            self.archive = server = client.Server(chosen)
+            self.path = home.home_of(server)
+            return
+        self.path, self.archive = Path(os.path.abspath(os.path.expanduser(chosen))), archive
         if os.path.exists(self.path) and not os.path.isdir(self.path):
             raise UnspoolError(f"the store {self.path} is not a folder; set UNSPOOL_STORE to a folder")
+        if archive is None and os.path.exists(os.path.join(self.path, SERVER_MARK)):
+            from unspool.store.remote import home
+
+            self.archive = home.server_of(self.path)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def location(self) -> str:
+        return self.archive.location if self.archive else str(self.path)
 
     def folder(self, name: str) -> Path:
         """A folder in the store to write to. This is what creates the store."""
@@ -53,6 +93,8 @@ class Store:
             # A folder with other things in it is somebody's own, and must not vanish from their repository.
             if not os.listdir(self.path):
                 (self.path / ".gitignore").write_text("*\n")
+            if self.archive:
+                self.archive.claim(self.path)
             folder.mkdir(0o700, exist_ok=True)
         return folder
 
@@ -114,6 +156,8 @@ class Store:
         """The file of the run with this id, id prefix or name (the newest wins), of `latest`, or at this path."""
         text = os.fspath(ref)
         is_path = not isinstance(ref, str) or text.endswith(SUFFIX) or os.sep in text
+        if self.archive and (path := self._from_the_archive(self.archive, text, is_path=is_path)):
+            return path
         if is_path and os.path.isfile(text):
             return Path(os.path.abspath(text))
         if not is_path and text and os.path.isfile(self.path_of(text)):
@@ -123,7 +167,7 @@ class Store:
             return self.path_of(ids[0])
         locked: list[RunLockedError] = []
         begun = [run_id for run_id in ids if text and run_id.startswith(text)]
-        if not begun or len(text) < _SURE_PREFIX:
+        if not begun or len(text) < SURE_PREFIX:
             for run_id in ids:
                 if self._name(run_id, locked) == text:
                     return self.path_of(run_id)
@@ -154,6 +198,14 @@ class Store:
         for run_id in run_ids:
             (self.path / "running" / run_id).unlink(missing_ok=True)
             self.path_of(run_id).unlink(missing_ok=True)
+
+    def _from_the_archive(self, archive: Archive, text: str, *, is_path: bool) -> Path | None:
+        """A listing gives paths in this folder before their files are there."""
+        from unspool.store import mirror
+
+        if is_path and (self.id_of(Path(text)) is None or os.path.isfile(text)):
+            return None
+        return mirror.resolve(self, archive, Path(text).stem if is_path else text)
 
     def _name(self, run_id: str, locked: list[RunLockedError]) -> object:
         try:

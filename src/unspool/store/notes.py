@@ -6,7 +6,8 @@ Those of an encrypted run are encrypted under its key, all but their kind and ti
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from unspool.model.errors import RunDamagedError, RunFileError
 from unspool.store.folder import Store
 from unspool.store.keys.data_key import DataKey
 from unspool.store.reader import RunFile
-from unspool.store.records import add_record, records, rewrite
+from unspool.store.records import add_record, frozen, records, rewrite, sync
 
 Note = dict[str, Any]
 
@@ -35,8 +36,23 @@ def key_of_run(store: Store, run_id: str) -> DataKey | None:
 
 def add_note(store: Store, run_id: str, kind: str, fields: Mapping[str, Any], *, clear: bool = False) -> None:
     key = None if clear or not store.path_of(run_id).exists() else key_of_run(store, run_id)
+    note = as_stored({"type": kind, "at": time.time(), **fields}, key)
+    if store.archive and (store.path / "fetched" / run_id).exists():  # else it goes with the run
+        store.archive.add_notes(run_id, [note])
     store.folder("notes")
-    add_record(notes_path(store, run_id), kind, _stored(fields, kind, key))
+    add_record(notes_path(store, run_id), kind, note)
+
+
+def merge_notes(store: Store, run_id: str, given: Sequence[Note]) -> None:
+    """Add those of these stored notes that the run lacks, durably."""
+    if given:
+        with frozen(folder := store.folder("notes")):
+            known = stored_notes(store, run_id)
+            for note in given:
+                if note not in known:
+                    add_record(notes_path(store, run_id), note["type"], note)
+            sync(notes_path(store, run_id))
+            sync(folder)
 
 
 def notes(store: Store, run_id: str, kind: str) -> Iterator[Note]:
@@ -50,22 +66,24 @@ def notes(store: Store, run_id: str, kind: str) -> Iterator[Note]:
 
 def all_notes(store: Store, run_id: str) -> list[Note]:
     """Of every kind, for `replace_notes`. Raises RunLockedError."""
+    return list(_opened(store, run_id, stored_notes(store, run_id)))
+
+
+def stored_notes(store: Store, run_id: str) -> list[Note]:
+    """Of every kind, and not decrypted."""
     found: list[Note] = []
     with suppress(FileNotFoundError):
         for line in notes_path(store, run_id).read_bytes().splitlines():
             with suppress(ValueError, TypeError, LookupError, RecursionError):
                 if isinstance((note := json.loads(line))["type"], str):
                     found.append(note)
-    return list(_opened(store, run_id, found))
+    return found
 
 
 def replace_notes(store: Store, run_id: str, replacements: Iterable[Note]) -> None:
     """All at once, and durably. Hold the store's maintenance lock."""
-    key, lines = key_of_run(store, run_id), []
-    for note in replacements:
-        known = {name: note[name] for name in ("type", "at") if name in note}
-        fields = {name: value for name, value in note.items() if name not in known}
-        lines.append(json.dumps(known | _stored(fields, note["type"], None if note["type"] in CLEAR_KINDS else key)))
+    key = key_of_run(store, run_id)
+    lines = [json.dumps(as_stored(note, None if note["type"] in CLEAR_KINDS else key)) for note in replacements]
     path = notes_path(store, run_id)
     if not lines:
         path.unlink(missing_ok=True)
@@ -78,8 +96,10 @@ def noted_runs(store: Store) -> list[str]:
     return sorted((path.stem for path in (store.path / "notes").glob("*.jsonl")), reverse=True)
 
 
-def _stored(fields: Mapping[str, Any], kind: str, key: DataKey | None) -> Note:
-    return {"encrypted": key.encrypt_json(dict(fields), f"note {kind}")} if key else dict(fields)
+def as_stored(note: Note, key: DataKey | None) -> Note:
+    known = {name: note[name] for name in ("type", "at") if name in note}
+    fields = {name: value for name, value in note.items() if name not in known}
+    return known | {"encrypted": key.encrypt_json(fields, f"note {note['type']}")} if key else note
 
 
 def _opened(store: Store, run_id: str, found: list[Note]) -> Iterator[Note]:

@@ -17,9 +17,13 @@ from unspool.store.writer import RunWriter
 def rewrap(file: RunFile, protection: Protection) -> None:
     """The same data key for other readers. No other byte changes, so the digest and signatures still hold."""
     assert file.key
+    replace_keys(file, file.key.wrapped_for(protection))
+
+
+def replace_keys(file: RunFile, envelope: Envelope) -> None:
     with open(file.path, "rb") as old, _Draft(file.path) as draft, open(draft, "wb", opener=_private) as new:
         frames.read_keys(old, file.path)
-        new.write(frames.HEADER + frames.pack_keys(file.key.wrapped_for(protection).encode()))
+        new.write(frames.HEADER + frames.pack_keys(envelope.encode()))
         shutil.copyfileobj(old, new)
 
 

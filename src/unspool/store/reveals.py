@@ -15,4 +15,5 @@ def log_reveal(path: str) -> None:
     file = Path(path).resolve()
     if file not in _noted and file.parent.name == "runs" and file.suffix == SUFFIX:
         _noted.add(file)
-        log_access(Store(file.parent.parent), "reveal", [file.stem])
+        if not (store := Store(file.parent.parent)).archive:  # which has logged its download
+            log_access(store, "reveal", [file.stem])

@@ -8,7 +8,6 @@ from support.web import PNG, client_of, data_url, image_message
 from unspool.server import page
 from unspool.server.app import create_app
 from unspool.server.guard import MAX_BODY
-from unspool.store.folder import Store
 
 
 def routes_of(api):
@@ -136,8 +135,8 @@ def test_the_browsers_address_has_no_token_and_works_once(api):
     assert [api.http.get(address).status_code for address in (ticket, "/open/guess")] == [403, 403]
 
 
-def test_without_a_board_nothing_but_reading_is_served(tmp_path):
-    paths = create_app(Store(tmp_path), lambda scope: None).openapi()["paths"]
+def test_without_a_board_nothing_but_reading_is_served():
+    paths = create_app(lambda request: None, lambda scope: None).openapi()["paths"]
     assert {method for methods in paths.values() for method in methods} == {"get"}
     assert not [path for path in paths if "jobs" in path]
 

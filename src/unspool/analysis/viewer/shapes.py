@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -11,13 +11,30 @@ from unspool.analysis.views import Annotation, Escape, RunInfo, Step
 
 
 @dataclass(frozen=True, kw_only=True)
+class Membership:
+    """Who the caller is to a team server, and the `projects` in which they have a role."""
+
+    user: str
+    role: str
+    project: str
+    projects: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class About:
-    """`jobs` names the kinds of job that can be started; with none, no code is ever run."""
+    """`jobs` names the kinds of job that can be started; with none, no code is ever run.
+
+    `redacted` says how runs are shown to this caller. What they `can` do includes `originals`, `annotate`, `audit`
+    and `hold`.
+    """
 
     version: str
     store: str | None
     jobs: list[str]
     offline: bool
+    redacted: bool = False
+    can: list[str] = field(default_factory=list)
+    team: Membership | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from unspool.analysis.listing import Place
 from unspool.analysis.runs import identity
 from unspool.analysis.views import RunInfo
-from unspool.model.errors import RunFileError, RunLockedError
-from unspool.store.access_log import read_log
+from unspool.experiments.retention.holding import holds_on
+from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError
+from unspool.store.access_log import access_report
+from unspool.store.archive import LogQuery
 from unspool.store.folder import Store
-from unspool.store.holds import Holds
 from unspool.store.notes import notes
 from unspool.store.reader import RunFile
 from unspool.store.signatures import signatures_of
@@ -21,8 +23,8 @@ Hide = Callable[[str], str]  # takes personal data out of a text, or nothing
 
 def custody_of(place: Place, hide: Hide) -> dict[str, Any]:
     """For a file outside the store it is empty: the store's records are of other bytes."""
-    store, run_id, log = place.store, place.id, read_log(place.store)
-    holds = Holds(store).on(run_id) if run_id else []
+    store, run_id = place.store, place.id
+    log, holds = access_report(store, LogQuery(run=run_id or "")), holds_on(store, run_id) if run_id else []
     redactions = notes(store, run_id, "redacted") if run_id else ()
     return {
         "signatures": [each.to_json() for each in signatures_of(store, run_id)] if run_id else [],
@@ -31,8 +33,8 @@ def custody_of(place: Place, hide: Hide) -> dict[str, Any]:
             {"id": each.id, "reason": hide(each.reason), "placed": each.placed.isoformat(), "placed_by": each.placed_by}
             for each in holds
         ],
-        "access": log.select(run=run_id) if run_id else [],
-        "access_log": {"entries": len(log.entries), "head": log.head, "problems": log.problems},
+        "access": log["entries"],
+        "access_log": {"entries": log["total"], "head": log["head"], "problems": log["problems"]},
     }
 
 
@@ -49,6 +51,9 @@ def ancestry_of(run: RunInfo, store: Store, hide: Hide) -> Iterator[dict[str, An
 
 
 def _look_up(store: Store, run_id: str) -> tuple[dict[str, Any] | None, str]:
+    if store.archive:
+        with suppress(RunNotFoundError):
+            store.resolve(store.path_of(run_id))
     if not store.has(run_id):
         return None, "not in the store"
     try:

@@ -11,6 +11,7 @@ from pathlib import Path
 from unspool.analysis.listing import list_runs
 from unspool.analysis.views import RunInfo
 from unspool.model.errors import UnspoolError
+from unspool.store.archive import Query
 from unspool.store.folder import Store
 
 Runs = Iterable[str | os.PathLike[str] | RunInfo] | str | os.PathLike[str] | None
@@ -30,15 +31,15 @@ class Cohort:
         if not self.members:
             others = ", ".join(f"{number} {what}" for what, number in self.left_out.items())
             way_out = f"name those that are left out by default ({others})" if others else "see `unspool runs`"
-            raise UnspoolError(f"no run in {self.store.path} is selected, so nothing can be judged; {way_out}")
+            raise UnspoolError(f"no run in {self.store.location} is selected, so nothing can be judged; {way_out}")
 
 
 def cohort_of(runs: Runs, store: Store, *, imported: bool) -> Cohort:
     """All of these runs, or with None, the newest recordings."""
     if runs is None:
-        return listed(lambda limit: list_runs(store, lambda _: True, None, (), limit), USUAL_SIZE, store, imported)
+        return listed(lambda limit: list_runs(store, Query(limit=limit)), USUAL_SIZE, store, imported)
     given = [runs] if isinstance(runs, str | os.PathLike | RunInfo) else runs
-    paths = (run.path if isinstance(run, RunInfo) else store.resolve(run) for run in given)
+    paths = (store.resolve(run.path if isinstance(run, RunInfo) else run) for run in given)
     return Cohort(store, {store.id_of(path) or _shortest(path): path for path in paths})
 
 
@@ -53,7 +54,7 @@ def listed(find: Callable[[int | None], list[RunInfo]], limit: int | None, store
             if reason := _no_recording(info, imported):
                 left_out[reason] += 1
             else:
-                members[info.id] = info.path
+                members[info.id] = store.resolve(info.path) if store.archive else info.path
         if asked is None or len(members) == limit or len(found) < asked:
             return Cohort(store, members, dict(left_out))
         asked *= 4

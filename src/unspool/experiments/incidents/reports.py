@@ -116,7 +116,7 @@ def _suggested(place: Place, found: Why | None, step: int | None) -> dict[str, A
     if found is None:
         from unspool.experiments.root_cause.api import why  # the detectors take a while to load
 
-        found = why(place.path, store=place.store.path)
+        found = why(place.path, store=place.store)
     elif found.id != place.id:
         raise UnspoolError(f"that finding is about run {found.id}; give one about run {place.id}")
     if not (suspect := next((each for each in found.suspects if each.step == (step or found.step)), None)):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 
 from unspool.analysis.listing import Place
+from unspool.analysis.restoring import restored
 from unspool.model.errors import UnspoolError
 from unspool.store.access_log import log_access
 from unspool.store.folder import Store
@@ -32,6 +33,9 @@ def hold(
     for key, value in tags.items():
         if not isinstance(key, str) or not key or "=" in key or not isinstance(value, str | None):
             raise UnspoolError(f"{key!r}={value!r} is not a tag; give a key with no '=' in it, and a value, as text")
+    if folder.archive:
+        named = dict.fromkeys(folder.archive.find(os.fspath(run))[0] for run in runs)
+        return restored(Hold, folder.archive.hold(reason.strip(), list(named), tags))
     ids = list(dict.fromkeys(Place.of(run, folder).stored_id(_WAY_OUT) for run in runs))
     with maintaining(folder):
         for run_id in ids:
@@ -46,13 +50,21 @@ def holds(run: StrPath | None = None, *, released: bool = False, store: StrPath 
     """The holds in force, oldest first: all, or those on one run. Without a run, `released` adds the earlier ones."""
     folder = Store(store)
     if run is not None:
-        return Holds(folder).on(Place.of(run, folder).stored_id(_WAY_OUT))
+        return holds_on(folder, Place.of(run, folder).stored_id(_WAY_OUT))
+    if folder.archive:
+        return [restored(Hold, each) for each in folder.archive.holds(released=released)]
     return [each for each in all_holds(folder) if released or each.released is None]
+
+
+def holds_on(store: Store, run_id: str) -> list[Hold]:
+    return [restored(Hold, each) for each in store.archive.holds(run_id)] if store.archive else Holds(store).on(run_id)
 
 
 def release_hold(hold_id: str, *, store: StrPath | None = None) -> Hold:
     """End a hold. Its runs stay until they are pruned, erased or deleted."""
     folder = Store(store)
+    if folder.archive:
+        return restored(Hold, folder.archive.release_hold(hold_id))
     if hold_id not in [each.id for each in all_holds(folder)]:
         raise UnspoolError(f"there is no hold {hold_id!r}; list the holds with `unspool hold`")
     with maintaining(folder):

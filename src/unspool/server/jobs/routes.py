@@ -12,11 +12,11 @@ from unspool.server.jobs.board import Board
 from unspool.server.jobs.kinds import KINDS as KINDS
 from unspool.server.jobs.kinds import Kind
 from unspool.server.jobs.shapes import Job
-from unspool.server.reading.shelf import Runs
+from unspool.server.reading.shelf import Runs, unredacted
 
 _GLANCE = 0.03  # seconds between two looks at a job that somebody waits for
 
-router = APIRouter(tags=["running code"])
+router = APIRouter(tags=["running code"], dependencies=[Depends(unredacted)])
 
 
 async def _board_of(request: Request) -> Board:

@@ -23,8 +23,8 @@ def found_in(shelf: Shelf, run: str, against: str | None, value: str | None) -> 
     with shelf.open(run) as (place, opened):
         if against or value:
             good = shelf.find(against).path if against else None
-            return why(place.path, against=good, value=value or None, store=shelf.store.path)
-        return opened.once("why", lambda: why(place.path, store=shelf.store.path))
+            return why(place.path, against=good, value=value or None, store=shelf.store)
+        return opened.once("why", lambda: why(place.path, store=shelf.store))
 
 
 @router.get("/runs/{run}/why", response_model=Why)

@@ -42,22 +42,31 @@ def get_report(shelf: Runs, run: str) -> Json:
 @router.get("/runs/{run}/branches", response_model=Branch)
 def get_branches(shelf: Runs, run: str) -> Json:
     """The tree of the run's family, from its oldest ancestor."""
-    return Json(api.branches(shelf.find(run).path, store=shelf.store.path))
+    tree = api.branches(path := shelf.find(run).path, store=shelf.store)
+    if relatives := [each for each in _ids_in(tree) if each != path.stem]:
+        shelf.log("list", relatives)
+    return Json(tree)
 
 
 @router.get("/runs/{run}/decisions", response_model=list[Decision])
 def get_decisions(shelf: Runs, run: str) -> Json:
     """Each reasoning text, plan, choice of tool and verdict, beside what followed it."""
-    return Json(api.decisions(shelf.find(run).path, store=shelf.store.path))
+    return Json(api.decisions(shelf.find(run).path, store=shelf.store))
 
 
 @router.get("/runs/{run}/lineage", response_model=Lineage)
 def get_lineage(shelf: Runs, run: str) -> Json:
     """The prompts, models, schemas, documents and code that made the run."""
-    return Json(api.lineage(shelf.find(run).path, store=shelf.store.path))
+    return Json(api.lineage(shelf.find(run).path, store=shelf.store))
 
 
 @router.get("/diff", response_model=Diff)
 def get_diff(shelf: Runs, a: str, b: str, noise: bool = False) -> Json:
     """How run `b` differs from run `a`. With `noise`, ids, times, key order and whitespace count too."""
-    return Json(api.diff(shelf.find(a).path, shelf.find(b).path, noise=noise, store=shelf.store.path))
+    return Json(api.diff(shelf.find(a).path, shelf.find(b).path, noise=noise, store=shelf.store))
+
+
+def _ids_in(tree: Branch) -> list[str]:
+    for branch in (members := [tree]):
+        members += branch.branches
+    return [branch.id for branch in members]

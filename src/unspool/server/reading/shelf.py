@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from itertools import islice
@@ -16,23 +16,25 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Request
 
 from unspool.analysis.catalog import stamp_of
-from unspool.analysis.listing import Place
+from unspool.analysis.listing import Place, list_runs
 from unspool.analysis.retrieval import Choices
 from unspool.analysis.viewer.run import timeline_of
 from unspool.analysis.viewer.shapes import Timeline
 from unspool.analysis.viewer.step import StepViewer
+from unspool.analysis.views import RunInfo
 from unspool.model.errors import RunFileError, RunNotFoundError, UnspoolError
 from unspool.model.run import Recording, Step
-from unspool.server.problems import not_found
-from unspool.store.folder import Store
+from unspool.server.problems import RefusedError, not_found
+from unspool.store import mirror
+from unspool.store.archive import Query
+from unspool.store.folder import SURE_PREFIX, Store
 from unspool.store.reader import RunFile, Summary
 
 T = TypeVar("T")
 
 PAGE = 50  # top-level steps that are read together
-SURE_PREFIX = 6  # no name or text is this much of an id by chance
+REDACT = "Unspool-Redact"
 
-_RUNS_KEPT = 4  # each with its outline, and at most 32 MiB of content
 _PAGES_KEPT = 8
 _STEP_INDEX = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
 
@@ -103,12 +105,49 @@ class OpenRun:
         return page
 
 
-class Shelf:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self._lock = threading.Lock()
+class OpenRuns:
+    """The last few. Each takes its outline's memory, and at most 32 MiB of content."""
+
+    def __init__(self, kept: int = 4) -> None:
+        self._kept, self._lock = kept, threading.Lock()
         self._open: dict[Path, OpenRun] = {}
+
+    def at(self, place: Place) -> OpenRun:
+        version = sha256(stamp_of(place.path).encode()).hexdigest()[:16]
+        with self._lock:
+            run = self._open.pop(place.path, None)
+            if run is None or run.version != version:
+                run = OpenRun(place, version)
+            self._open = dict([*self._open.items(), (place.path, run)][-self._kept :])
+        return run
+
+
+class Shelf:
+    """With `whole`, the `store` has redacted copies of that one's runs. `log` is told of whatever is read."""
+
+    def __init__(
+        self,
+        store: Store,
+        opened: OpenRuns,
+        *,
+        whole: Store | None = None,
+        can: Sequence[str] = (),
+        sees_every_scope: bool = True,
+        log: Callable[[str, Sequence[str]], object] = lambda action, run_ids: None,
+    ) -> None:
+        self.store, self.whole, self.is_redacted = store, whole or store, whole is not None
+        self.can, self.log, self._opened = can, log, opened
+        self.sees_every_scope = sees_every_scope
         self._guests: dict[str, Path] = {}
+
+    @property
+    def asked_for_redaction(self) -> bool:
+        return self.is_redacted and "originals" in self.can
+
+    def runs(self, query: Query) -> list[RunInfo]:
+        if found := list_runs(self.store, query):
+            self.log("list", [info.id for info in found])
+        return found
 
     def admit(self, path: Path) -> str:
         """The id under which a run file is served, also if it lies outside the store. No request may lead here."""
@@ -121,10 +160,23 @@ class Shelf:
         self._guests[run_id] = path
         return run_id
 
+    def id_of(self, reference: str) -> str | None:
+        """As `find`, but nothing of the run is read or fetched. None for a file outside the store."""
+        if self.store.archive and reference not in self._guests:
+            return self.store.archive.find(reference)[0]
+        return self._place_of(reference).id
+
     def find(self, reference: str) -> Place:
         """By id, the start of one, name or `latest`. Never by a path."""
+        place = self._place_of(reference)
+        self.log("reveal", [place.id or reference])
+        return place
+
+    def _place_of(self, reference: str) -> Place:
         if reference in self._guests:
             return Place(self.store, self._guests[reference])
+        if self.store.archive:
+            return Place(self.store, path := mirror.fetch(self.store, self.store.archive, reference), path.stem)
         if reference.isascii() and reference.isalnum() and os.path.isfile(path := self.store.path_of(reference)):
             return Place(self.store, path, reference)  # a large store takes a while to list
         ids = self.store.ids()
@@ -143,13 +195,7 @@ class Shelf:
     @contextmanager
     def open(self, reference: str) -> Iterator[tuple[Place, OpenRun]]:
         """Inside the block, a record that makes no sense is reported as damage."""
-        place = self.find(reference)
-        version = sha256(stamp_of(place.path).encode()).hexdigest()[:16]
-        with self._lock:
-            run = self._open.pop(place.path, None)
-            if run is None or run.version != version:
-                run = OpenRun(place, version)
-            self._open = dict([*self._open.items(), (place.path, run)][-_RUNS_KEPT:])
+        run = self._opened.at(place := self.find(reference))
         with run.file.reading():
             yield place, run
 
@@ -159,9 +205,21 @@ class Shelf:
         return None
 
 
+def wants_redaction(request: Request, *, otherwise: bool = False) -> bool:
+    """Whatever is not a plain no is a yes."""
+    said = request.headers.get(REDACT)
+    return otherwise if said is None else said.lower() not in ("0", "false")
+
+
 async def shelf_of(request: Request) -> Shelf:
-    shelf: Shelf = request.app.state.shelf
+    shelf: Shelf = request.app.state.shelf_for(request)
     return shelf
 
 
 Runs = Annotated[Shelf, Depends(shelf_of)]
+
+
+async def unredacted(shelf: Runs) -> None:
+    """For routes that change a run or run its code, and answer with what they find."""
+    if shelf.is_redacted:
+        raise RefusedError(403, "forbidden", "this works on the original run; switch redaction off")

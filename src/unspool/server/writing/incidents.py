@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from pydantic import BaseModel, ConfigDict, Field
 
 from unspool.experiments.incidents import reports
 from unspool.server.answers import Json
 from unspool.server.reading.causes import LONGEST_VALUE, found_in
 from unspool.server.reading.incidents import Casework, casework_of
-from unspool.server.reading.shelf import Runs
+from unspool.server.reading.shelf import Runs, unredacted
 
-router = APIRouter(tags=["writing"])
+router = APIRouter(tags=["writing"], dependencies=[Depends(unredacted)])
 
 
 class IncidentChanges(BaseModel):
@@ -37,21 +37,19 @@ def write_incident(shelf: Runs, run: str, changes: IncidentChanges) -> Json:
     found = (
         found_in(shelf, place.path.stem, changes.against, changes.value) if changes.against or changes.value else None
     )
-    reports.incident(
-        place.path, found=found, store=shelf.store.path, **changes.model_dump(exclude={"against", "value"})
-    )
+    reports.incident(place.path, found=found, store=shelf.store, **changes.model_dump(exclude={"against", "value"}))
     return Json(casework_of(place))
 
 
 @router.post("/runs/{run}/incident/reopen", response_model=Casework)
 def reopen_incident(shelf: Runs, run: str) -> Json:
     """Undo its closing."""
-    reports.reopen((place := shelf.find(run)).path, shelf.store.path)
+    reports.reopen((place := shelf.find(run)).path, shelf.store)
     return Json(casework_of(place))
 
 
 @router.delete("/runs/{run}/incident", response_model=Casework)
 def withdraw_incident(shelf: Runs, run: str) -> Json:
     """It was no incident: drop it from lists and metrics."""
-    reports.withdraw((place := shelf.find(run)).path, shelf.store.path)
+    reports.withdraw((place := shelf.find(run)).path, shelf.store)
     return Json(casework_of(place))

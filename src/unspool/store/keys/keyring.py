@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from unspool.model.errors import UnspoolError
 from unspool.store.keys.data_key import DataKey, Envelope, Protection
 
 VARIABLE = "UNSPOOL_RUN_KEYS"  # a file for the program would leave them on the disk
@@ -25,6 +26,17 @@ def key_of(envelope: Envelope, name: str = "the run") -> DataKey:
         key = unlock(envelope, name)
     key.check(envelope)
     return key
+
+
+def has_private_keys() -> bool:
+    """Whether there is one at hand, apart from those that only a scope's settings name."""
+    from unspool.store.keys.unlocking import sources
+
+    for source in sources(None):
+        with suppress(UnspoolError):
+            if next(source, None):
+                return True
+    return False
 
 
 @contextmanager

@@ -1,0 +1,116 @@
+"""Fetching runs from an archive into the store that mirrors it. `fetched/<id>` has the version that is there."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unspool.model.errors import RunFileError, RunNotFoundError
+from unspool.store.archive import Archive, Json, Query, UnavailableError, is_plain_id
+from unspool.store.reader import RunFile
+
+if TYPE_CHECKING:
+    from unspool.store.folder import Store
+
+MAX_FAMILY = 1000
+
+
+def resolve(store: Store, archive: Archive, reference: str) -> Path:
+    """A run that was made here and is not yet sent needs no archive. Nor does one that is here while that is away."""
+    if is_plain_id(reference) and store.has(reference) and not is_fetched(store, reference):
+        return store.path_of(reference)
+    try:
+        return fetch(store, archive, reference)
+    except UnavailableError:
+        if archive.may_be_away and is_fetched(store, reference) and store.has(reference):
+            return store.path_of(reference)
+        raise
+
+
+def fetch(store: Store, archive: Archive, reference: str) -> Path:
+    """The archive is asked every time, since a run may have been erased, or the right to it withdrawn."""
+    try:
+        run_id, version = archive.find(reference)
+    except RunNotFoundError:
+        if is_fetched(store, reference):
+            _drop(store, reference)
+        raise
+    if not is_plain_id(run_id):
+        raise archive.not_found(reference)
+    path = store.path_of(run_id)
+    with _marker(store, run_id) as marker:
+        if os.pread(marker, 256, 0) != version.encode() or not path.exists():
+            os.ftruncate(marker, 0)
+            (draft := store.folder("runs") / f"{path.name}.fetching").unlink(missing_ok=True)
+            try:
+                write_notes(store, run_id, archive.download(run_id, draft))
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+            os.pwrite(marker, version.encode(), 0)
+        os.utime(marker)
+    return path
+
+
+def is_fetched(store: Store, run_id: str) -> bool:
+    return is_plain_id(run_id) and (store.path / "fetched" / run_id).exists()
+
+
+def fetch_family(store: Store, archive: Archive, run_id: str) -> list[str]:
+    """The run's ancestors and all their forks, as far as they are there, oldest first."""
+    family, asked = [], [run_id]
+    for each in asked:
+        if len(asked) < MAX_FAMILY:
+            asked += [
+                line["id"] for line in archive.runs(Query(parent=each, limit=MAX_FAMILY)) if line["id"] not in asked
+            ]
+        with suppress(RunNotFoundError, RunFileError):
+            path = fetch(store, archive, each) if archive.version(each) else None
+            with RunFile(path or store.path_of(each)) as file:
+                family += [each] if path else []
+                if (parent := file.label.parent) and is_plain_id(parent) and parent not in asked:
+                    asked.append(parent)
+    return sorted(family)
+
+
+def write_notes(store: Store, run_id: str, notes: Sequence[Json]) -> None:
+    path = store.folder("notes") / f"{run_id}.jsonl"
+    if not notes:
+        path.unlink(missing_ok=True)
+        return
+    draft = path.with_name(f"{path.name}.fetching")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write("".join(f"{json.dumps(note)}\n" for note in notes).encode())
+    draft.replace(path)
+
+
+def forget_unused(store: Store, seconds: float) -> None:
+    """Remove the fetched runs that nobody has asked for in so long."""
+    with suppress(FileNotFoundError):
+        for marker in list(os.scandir(store.path / "fetched")):
+            with suppress(FileNotFoundError):
+                if time.time() - marker.stat().st_mtime > seconds:
+                    _drop(store, marker.name)
+
+
+def _drop(store: Store, run_id: str) -> None:
+    for path in (store.path_of(run_id), store.path / "notes" / f"{run_id}.jsonl", store.path / "fetched" / run_id):
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _marker(store: Store, run_id: str) -> Iterator[int]:
+    """Locked, since a page asks for one run many times at once."""
+    descriptor = os.open(store.folder("fetched") / run_id, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        with suppress(OSError):  # a file system without locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
