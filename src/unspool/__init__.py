@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from unspool.api import branches, decisions, diff, lineage, load, load_step, runs, tag
     from unspool.capture.context.public import annotate, flag, step
     from unspool.capture.tools.decorator import tool
+    from unspool.exchange.audit.api import Audited, audit
     from unspool.exchange.exports.api import Exported, export
     from unspool.exchange.importing import Imported, Refusal, import_runs
     from unspool.experiments.audit.verifying import verify
@@ -46,6 +47,10 @@ if TYPE_CHECKING:
     from unspool.experiments.record import Recorded, record
     from unspool.experiments.replay import replay
     from unspool.experiments.retention.deleting import delete
+    from unspool.experiments.retention.erasing import erase
+    from unspool.experiments.retention.holding import hold, holds, release_hold
+    from unspool.experiments.retention.pruning import prune
+    from unspool.experiments.retention.views import DueRun, Erased, Pruned
     from unspool.experiments.rewind.api import inspect, watch
     from unspool.experiments.root_cause.api import why
     from unspool.model.errors import RunDamagedError, RunFileError, RunLockedError, RunNotFoundError, UnspoolError
@@ -55,9 +60,11 @@ if TYPE_CHECKING:
     from unspool.service.entries import agent, recording
     from unspool.service.running import CurrentRun, current_run
     from unspool.service.status import RecorderStatus, flush, recorder_status
+    from unspool.store.holds import Hold
 
 __all__ = [
     "Annotation",
+    "Audited",
     "Branch",
     "Canary",
     "CaseResult",
@@ -70,13 +77,16 @@ __all__ = [
     "Diff",
     "Difference",
     "Divergence",
+    "DueRun",
     "Ending",
+    "Erased",
     "Escape",
     "Evidence",
     "Exported",
     "Failure",
     "Forked",
     "Frame",
+    "Hold",
     "Imported",
     "Incident",
     "Ingredient",
@@ -88,6 +98,7 @@ __all__ = [
     "Opinion",
     "PersonalData",
     "Promoted",
+    "Pruned",
     "Recorded",
     "RecorderStatus",
     "Refusal",
@@ -116,6 +127,7 @@ __all__ = [
     "Work",
     "agent",
     "annotate",
+    "audit",
     "branches",
     "canary",
     "close_incident",
@@ -123,11 +135,14 @@ __all__ = [
     "decisions",
     "delete",
     "diff",
+    "erase",
     "export",
     "flag",
     "flush",
     "fork",
     "fork_samples",
+    "hold",
+    "holds",
     "import_runs",
     "incident",
     "incidents",
@@ -137,9 +152,11 @@ __all__ = [
     "load_step",
     "metrics",
     "promote",
+    "prune",
     "record",
     "recorder_status",
     "recording",
+    "release_hold",
     "replay",
     "resume",
     "runs",
@@ -173,6 +190,12 @@ _HOMES = {
     "analysis.why.views": ("Evidence", "Opinion", "Sighting", "Suspect", "Why"),
     "api": ("branches", "decisions", "diff", "lineage", "load", "load_step", "runs", "tag"),
     "experiments.audit.verifying": ("verify",),
+    "exchange.audit.api": ("Audited", "audit"),
+    "experiments.retention.erasing": ("erase",),
+    "experiments.retention.holding": ("hold", "holds", "release_hold"),
+    "experiments.retention.pruning": ("prune",),
+    "experiments.retention.views": ("DueRun", "Erased", "Pruned"),
+    "store.holds": ("Hold",),
     "experiments.retention.deleting": ("delete",),
     "capture.context.public": ("annotate", "flag", "step"),
     "capture.tools.decorator": ("tool",),

@@ -51,6 +51,9 @@ _COMMANDS = {
     "proxy": "Record clients in any language through a loopback proxy.",
     "serve": "Serve the debugger and the API to a team.",
     "tokens": "Create, list and revoke the tokens of a team server.",
+    "upload": "Send the runs that wait in the spool to the team server.",
+    "copy": "Copy runs from one store to another.",
+    "reindex": "Make a store's index anew from its run files.",
     "doctor": "Say what is captured in this environment, and what is not.",
     "demo": "Take a bug from its recording to a test; needs no key.",
 }
