@@ -20,6 +20,8 @@ import "./compare/diff.js";
 import "./why/tab.js";
 import "./graph/tab.js";
 import "./incident/tab.js";
+import "./custody/tab.js";
+import "./run/commands.js";
 import "./metrics/page.js";
 import { start } from "./shell/shell.js";
 

@@ -14,10 +14,17 @@ const UNREACHABLE = "the server does not answer; check that `unspool ui` is stil
 const ASKING_MILLISECONDS = 400;
 
 let token = recall("token", "sessionStorage");
+const choices = {
+  redact: recall("redact", "sessionStorage") ?? "",
+  project: recall("project", "sessionStorage") ?? "",
+};
 
 // A link that is opened in a new tab has no token, so it asks the open tabs. Only this origin's can hear or answer.
 const otherTabs = embedded ? null : new BroadcastChannel("unspool.token");
-otherTabs?.addEventListener("message", ({ data }) => data === null && about.version && otherTabs.postMessage(token));
+otherTabs?.addEventListener(
+  "message",
+  ({ data }) => data === null && about.version && otherTabs.postMessage({ token, ...choices }),
+);
 
 /** The run of an exported file, or undefined where there is a server. */
 export const exportedRun = embedded?.run;
@@ -26,7 +33,15 @@ export const exportedRun = embedded?.run;
  * Filled by `connect`.
  * @type {About}
  */
-export const about = { version: "", store: null, jobs: [], offline: Boolean(embedded) };
+export const about = {
+  version: "",
+  store: null,
+  jobs: [],
+  offline: Boolean(embedded),
+  redacted: false,
+  can: [],
+  team: null,
+};
 
 export class ApiError extends Error {
   /** @param {Fault} fault */
@@ -46,13 +61,29 @@ export function useToken(given) {
   remember("token", given, "sessionStorage");
 }
 
+export function currentToken() {
+  return token;
+}
+
+/**
+ * For this browser tab, and those that are opened from it.
+ * @param {"redact" | "project"} name
+ * @param {string} value
+ */
+export function choose(name, value) {
+  choices[name] = value;
+  remember(name, value, "sessionStorage");
+}
+
 /** @returns {Promise<void>} */
 function borrowToken() {
   let isLate = false;
   return new Promise((done) => {
     otherTabs?.addEventListener("message", ({ data }) => {
-      if (token || typeof data !== "string") return;
-      useToken(data);
+      if (token || typeof data?.token !== "string") return;
+      useToken(data.token);
+      choose("redact", data.redact);
+      choose("project", data.project);
       if (isLate) go(location.hash); // which connects again
       done();
     });
@@ -62,6 +93,13 @@ function borrowToken() {
       done();
     }, ASKING_MILLISECONDS);
   });
+}
+
+/** @returns {Promise<{sign_in: boolean} | null>} Null but on a team's server. */
+export function signInOffer() {
+  return fetch("/auth")
+    .then((answer) => answer.json())
+    .catch(() => null);
 }
 
 export async function connect() {
@@ -76,6 +114,11 @@ export async function connect() {
  */
 export function isAvailable(feature) {
   return !(feature.needsServer && embedded);
+}
+
+/** @param {"originals" | "annotate" | "audit" | "hold"} ability */
+export function can(ability) {
+  return about.can.includes(ability);
 }
 
 /** @param {string} kind A job's. */
@@ -118,7 +161,12 @@ export async function send(method, path, body = undefined) {
  */
 async function request(path, query, init) {
   const address = `/api/v1/${path.map(encode).join("/")}${queryString(query)}`;
-  const headers = { ...init.headers, Authorization: `Bearer ${token}` };
+  const headers = {
+    ...init.headers,
+    Authorization: `Bearer ${token}`,
+    ...(choices.redact && { "Unspool-Redact": choices.redact }),
+    ...(choices.project && { "Unspool-Project": choices.project }),
+  };
   const response = await (embedded ? embedded.fetch(address, init) : fetch(address, { ...init, headers })).catch(() => {
     init.signal?.throwIfAborted();
     throw new ApiError({ code: "unreachable", message: UNREACHABLE });

@@ -1,7 +1,9 @@
 // The server's answers, as far as the page reads them. /api/v1/openapi.json has them in full.
 
 /** @typedef {number | string} Index A step's number: 12, or "12.1". */
-/** @typedef {{version: string, store: string | null, jobs: string[], offline: boolean}} About */
+/** @typedef {{user: string, role: string, project: string, projects: string[]}} Membership */
+/** @typedef {{redacted: boolean, can: string[], team: Membership | null}} Rights */
+/** @typedef {{version: string, store: string | null, jobs: string[], offline: boolean} & Rights} About */
 
 /**
  * @typedef {object} Run

@@ -3,7 +3,8 @@
 import { fill, h } from "../core/dom.js";
 import { moment, sentence } from "../core/format.js";
 import { addRunTab } from "../core/registry.js";
-import { canRun, get, send } from "../data/client.js";
+import { can, canRun, get, send } from "../data/client.js";
+import { commandField } from "../run/commands.js";
 import { badge, button, disclosure, field, section, toast } from "../widgets/controls.js";
 import { openDialog } from "../widgets/dialog.js";
 import { notice } from "../widgets/states.js";
@@ -41,7 +42,6 @@ addRunTab({
   label: "Incident",
   order: 60,
   needsServer: true,
-  when: () => canRun("promote"),
   async render(view, signal) {
     const path = ["runs", view.run.id, "incident"];
     const [left, fault] = [h("div", { class: "stack" }), h("div", { role: "alert" })];
@@ -71,12 +71,30 @@ addRunTab({
 
     /** @type {Casework} */
     const work = await get(path, {}, signal);
+    if (!can("annotate")) return h("div", { class: "sheet incident" }, readOnly(work));
     showReport(work);
-    return h("div", { class: "sheet incident" }, left, await cases(work, view, showReport, signal));
+    const right = canRun("promote") ? await cases(work, view, showReport, signal) : byCommand(view.run.id);
+    return h("div", { class: "sheet incident" }, left, right);
   },
 });
 
 /** @typedef {(method: "POST" | "DELETE", more: string[], body?: object) => Promise<Casework | null>} Change */
+
+/** @param {Casework} work */
+function readOnly({ markdown }) {
+  const none = h("p", { class: "soft" }, "This run has no incident.");
+  return section("Report", null, markdown ? h("div", { class: "well text code" }, markdown) : none);
+}
+
+/** @param {string} run */
+function byCommand(run) {
+  return section(
+    "Regression case",
+    null,
+    commandField("Keep the run as a test, in the agent's checkout", `unspool promote ${run}`),
+    commandField("Close the incident once that passes", `unspool incident ${run} --close`),
+  );
+}
 
 /** @param {Change} change */
 function unopened(change) {

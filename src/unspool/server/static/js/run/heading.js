@@ -5,9 +5,10 @@ import { ago, commandLine, duration, moment, plural, sentence, shorten } from ".
 import { succession } from "../core/lifetime.js";
 import { registry } from "../core/registry.js";
 import { link } from "../core/router.js";
+import { holdsOn } from "../custody/holds.js";
 import { exportedRun } from "../data/client.js";
 import { lacksInWords } from "../data/lacks.js";
-import { statusBadge } from "../widgets/controls.js";
+import { badge, statusBadge } from "../widgets/controls.js";
 import { icon } from "../widgets/icons.js";
 import { actionButtons } from "./actions.js";
 
@@ -44,7 +45,16 @@ export function heading(view, tabs) {
   const title = h("div", { class: "row grow run-title" });
   const actions = h("div", { class: "row" });
   const remarks = h("div", { class: "remarks" });
+  const held = h(
+    "a",
+    { href: link(["runs", view.run.id, "audit"]), hidden: true },
+    badge([icon("lock"), "Legal hold"], "warn"),
+  );
   let status = "";
+
+  async function lookForHolds() {
+    held.hidden = (await holdsOn(view.run.id, view.signal).catch(() => [])).length === 0; // the Audit tab says why not
+  }
 
   function update() {
     const { run } = view;
@@ -56,7 +66,7 @@ export function heading(view, tabs) {
     ];
     const parts = about.map((part) => part && h("span", null, part));
     const name = h("h1", { class: "clip", title: titleOf(run) }, shorten(titleOf(run), 200));
-    fill(title, name, statusBadge(run.status), h("div", { class: "dotted faint clip" }, parts));
+    fill(title, name, statusBadge(run.status), held, h("div", { class: "dotted faint clip" }, parts));
     if (run.status === status) return;
     status = run.status;
     fill(actions, actionButtons(registry.runActions, run, view, next()));
@@ -65,6 +75,8 @@ export function heading(view, tabs) {
 
   view.on("run", update);
   update();
+  if (!exportedRun) lookForHolds();
+  view.on("holds", lookForHolds);
   return h("header", { class: "run-heading" }, h("div", { class: "run-line" }, title, actions), remarks, tabs);
 }
 

@@ -5,7 +5,8 @@ import { bindKey } from "../core/keys.js";
 import { succession } from "../core/lifetime.js";
 import { addPage, registry } from "../core/registry.js";
 import { currentRoute, go, onRoute, rewrite } from "../core/router.js";
-import { get, isAvailable } from "../data/client.js";
+import { lockedRun } from "../custody/locked.js";
+import { ApiError, get, isAvailable } from "../data/client.js";
 import { splitter } from "../widgets/splitter.js";
 import { show } from "../widgets/states.js";
 import { tabs } from "../widgets/tabs.js";
@@ -22,7 +23,14 @@ addPage({
   title: "Run",
   followsRoute: true,
   async render({ params }, signal) {
-    const run = await get(["runs", params.run ?? ""], {}, signal);
+    let run;
+    try {
+      run = await get(["runs", params.run ?? ""], {}, signal);
+    } catch (error) {
+      if (error instanceof ApiError && error.code === "locked")
+        return lockedRun(params.run ?? "", error.message, signal);
+      throw error;
+    }
     signal.throwIfAborted();
     if (run.id !== params.run) {
       // A name or `latest` may mean another run tomorrow.

@@ -10,7 +10,7 @@ import { rowsFromColumns, rowsFromSteps } from "./rows.js";
 /** @import { Child } from "../core/dom.js" */
 /** @import { Tone } from "../widgets/controls.js" */
 /** @typedef {{step: Index, tone: Tone, label: string, detail?: () => Child}} Mark `detail` shows above the step. */
-/** @typedef {"run" | "rows" | "outlines" | "select" | "tab" | "marks" | "watches" | "code"} Happening */
+/** @typedef {"run" | "rows" | "outlines" | "select" | "tab" | "marks" | "watches" | "code" | "holds"} Happening */
 
 const PAGE = 50; // top-level steps whose summaries are fetched together
 const DETAILS_KEPT = 24;

@@ -75,6 +75,8 @@ export function tokens({ input_tokens, output_tokens }) {
 
 /** @param {Listed} run */
 function flags({ anomaly, problem, status, exit_status, stop_reason }) {
+  if (status === "locked")
+    return h("div", { class: "row faint", title: problem }, icon("lock"), "Encrypted; no key at hand");
   const words = anomaly ? `Step ${anomaly.step}: ${anomaly.finding}` : problem;
   if (words)
     return h(

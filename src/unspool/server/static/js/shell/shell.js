@@ -1,14 +1,16 @@
 // The frame around every page: it takes the token from the link, and shows the page that the fragment names.
 
 import { fill, h } from "../core/dom.js";
+import { sentence } from "../core/format.js";
 import { bindKey } from "../core/keys.js";
 import { succession } from "../core/lifetime.js";
 import { registry } from "../core/registry.js";
 import { currentRoute, go, link, onRoute } from "../core/router.js";
-import { ApiError, about, connect, exportedRun, isAvailable, useToken } from "../data/client.js";
+import { ApiError, about, choose, connect, exportedRun, isAvailable, useToken } from "../data/client.js";
 import { badge, iconButton } from "../widgets/controls.js";
 import { icon } from "../widgets/icons.js";
 import { empty, failure, loading, show } from "../widgets/states.js";
+import { controls, signIn } from "./account.js";
 import { showHelp } from "./help.js";
 import { switchTheme } from "./theme.js";
 
@@ -18,6 +20,7 @@ const nextPage = succession(new AbortController().signal);
 const main = h("main", { class: "pane" }, loading());
 const menu = h("nav", { "aria-label": "Pages" });
 const place = h("span", { class: "faint clip store" });
+const account = h("div", { class: "row" });
 let shown = "";
 let connected = false;
 
@@ -25,7 +28,7 @@ export function start() {
   const brand = h("a", { class: "brand", href: home() }, icon("spool"), "unspool");
   const theme = iconButton("theme", "Switch between light and dark", switchTheme);
   const help = iconButton("help", "Keyboard shortcuts", showHelp);
-  fill(document.body, h("header", { class: "top-bar" }, brand, menu, place, theme, help), main);
+  fill(document.body, h("header", { class: "top-bar" }, brand, menu, place, account, theme, help), main);
   bindKey(["?"], "Show these shortcuts", showHelp);
   bindKey(["t"], "Switch between light and dark", switchTheme);
   if (!exportedRun) bindKey(["r"], "Go to the runs", () => go(home()));
@@ -44,11 +47,13 @@ async function arrive() {
     } catch (error) {
       nextPage();
       [shown, connected] = ["", false];
-      fill(main, error instanceof ApiError && error.code === "unauthorized" ? locked() : failure(error, arrive));
+      const isUnknown = error instanceof ApiError && error.code === "unauthorized";
+      fill(main, isUnknown ? await signIn(sentence(error.message)) : failure(error, arrive));
       return;
     }
     connected = true;
     fill(place, exportedRun ? badge("Exported file, read-only") : about.store);
+    fill(account, !exportedRun && controls());
   }
   showPage();
 }
@@ -59,6 +64,7 @@ function takeToken() {
   const token = query.get("token") ?? new URLSearchParams(location.search).get("token");
   if (!token) return false;
   useToken(token);
+  choose("project", "");
   query.delete("token");
   history.replaceState(null, "", location.pathname + link(parts, Object.fromEntries(query)));
   return true;
@@ -100,13 +106,4 @@ function match(page, parts) {
 
 function lost() {
   return empty("search", "There is no such page", h("a", { href: home() }, "Back to the start"));
-}
-
-function locked() {
-  const advice = [
-    "Open the link that ",
-    h("code", null, "unspool ui"),
-    " printed. It changes each time the server starts.",
-  ];
-  return empty("link", "This page needs its token", advice);
 }

@@ -5,7 +5,7 @@ import { ago, plural, sentence, shorten } from "../core/format.js";
 import { succession } from "../core/lifetime.js";
 import { addMarks, addRunTab } from "../core/registry.js";
 import { currentRoute } from "../core/router.js";
-import { canRun, exportedRun, get, send } from "../data/client.js";
+import { can, exportedRun, get, send } from "../data/client.js";
 import { chip } from "../graph/drawing.js";
 import { titleOf } from "../run/heading.js";
 import { button, disclosure, field, section, select, toast } from "../widgets/controls.js";
@@ -83,7 +83,7 @@ function findings(why, question, view) {
     : question.against
       ? "First departure"
       : "Most likely cause";
-  const report = canRun("promote") && h("div", { class: "row" }, reportButton(view, question, Boolean(lead)));
+  const report = can("annotate") && h("div", { class: "row" }, reportButton(view, question, Boolean(lead)));
   const isAsked = question.value || question.against;
   const back = isAsked && h("a", { href: view.link(view.index, "why", {}) }, "Back to the run's own evidence");
   return [
