@@ -5,6 +5,7 @@ from builders import chat_answer, recording, support_run
 from support.browser import expect
 from support.keys import Pair, readable_in, traces_of
 from support.team import team_on
+from support.web import Client
 from unspool.experiments.keys.inventory import create_key
 from unspool.server.local import serving
 from unspool.store import reprotect
@@ -39,6 +40,8 @@ def test_the_switch_a_hold_a_packet_and_a_locked_run(tab, tmp_path, monkeypatch)
         expect(page.get_by_text("Write to").first).to_be_visible()
         assert EMAIL not in page.content()
         assert traces_of(["Write to"], readable_in(scratch)) == []
+        listed = Client(site.url, site.token).get("runs")
+        assert [(each["status"], EMAIL in str(each)) for each in listed] == [("locked", False), ("ok", False)]
         page.get_by_role("button", name="Run locally").click()
         expect(page.get_by_text(f"unspool inspect {run.id} --step 1 --redact")).to_be_visible()
         page.keyboard.press("Escape")

@@ -72,7 +72,8 @@ class RedactedArchive(Archive):
     def _matching(self, query: Query) -> Iterator[Json]:
         """Only the runs that a page gets as far as are copied."""
         impersonal = {name: getattr(query, name) for name in ("status", "since", "until", "prefix", "parent", "noted")}
-        asks_for_content = query != Query(limit=query.limit, before=query.before, **impersonal)
+        asked = {name for name, value in vars(query).items() if value}
+        asks_for_content = bool(asked - {"limit", "before", *impersonal})
         before = query.before
         while page := self._whole.runs(Query(limit=_PAGE, before=before, **impersonal)):
             for line in page:

@@ -37,7 +37,7 @@ _COMMANDS = {
     "runs": "List the runs in the store.",
     "show": "Show a run's timeline, or one step in full.",
     "lineage": "Say which prompts, models, schemas, documents and commit made a run.",
-    "verify": "Check that a run is as it was written.",
+    "verify": "Check that a run or an audit packet is as it was written or signed.",
     "export": "Write a run as a bundle, JSON, Markdown, a web page or OpenTelemetry spans.",
     "tag": "Add tags to a run, or remove them.",
     "delete": "Delete runs from the store.",

@@ -63,7 +63,8 @@ def test_an_admin_of_one_project_has_no_say_in_another(team):
 
 @pytest.mark.parametrize("request_line", ["PUT /api/v1/files/any", "POST /api/v1/search"])
 def test_a_body_past_the_limit_is_refused_before_it_is_read(team, request_line):
-    head = f"{request_line} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {team.token('admin')}\r\nContent-Length: {5 << 20}"
+    lines = [f"{request_line} HTTP/1.1", "Host: x", f"Authorization: Bearer {team.token('admin')}"]
+    head = "\r\n".join([*lines, f"Content-Length: {5 << 20}"])
     with socket.create_connection(("127.0.0.1", int(team.url.rpartition(":")[2])), timeout=60) as connection:
         connection.sendall(f"{head}\r\n\r\n".encode())
         assert connection.recv(12) == b"HTTP/1.1 413"

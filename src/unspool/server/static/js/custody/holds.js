@@ -57,7 +57,7 @@ export async function holdsSection(run, signal, changed = () => null) {
     return h("div", { class: "row" }, words, can("hold") && button("Release", release, { quiet: true }));
   }
 
-  const reason = h("input", { required: true, maxlength: 2000, placeholder: "Such as a case's number" });
+  const reason = h("input", { required: true, placeholder: "Such as a case's number" });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     change(() => send("POST", ["holds"], { reason: reason.value, runs: [run] }).then(() => form.reset()));
