@@ -1,3 +1,4 @@
+import os
 import signal
 from importlib.util import find_spec
 
@@ -26,7 +27,7 @@ def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         for module in marker.args:
             if find_spec(module) is None:
-                pytest.skip(f"{module} is not installed")
+                (pytest.fail if os.environ.get("UNSPOOL_TEST_NO_SKIPS") else pytest.skip)(f"{module} is not installed")
 
 
 @pytest.fixture

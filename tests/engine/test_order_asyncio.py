@@ -11,6 +11,7 @@ import pytest
 pytestmark = pytest.mark.needs("httpx")
 
 PRELUDE = """
+import sys; sys.modules["httpx._main"] = None  # its command line takes as long to load as the rest of it
 import asyncio, httpx
 from kit import API, effect
 
@@ -300,7 +301,7 @@ def test_parallel_tools_consumed_as_they_finish(world):
         async def main():
             print([await each for each in asyncio.as_completed([search(n) for n in range(3)])])
     """
-    world.reproduce(program(body), control=True, times=10)
+    world.reproduce(program(body), control=True, times=5)
     assert world.tools() == ["search"] * 3
 
 

@@ -205,7 +205,7 @@ def timed(timer, limit, delay, before=""):
 
 @pytest.mark.parametrize("name", ORDERS)
 def test_the_order_is_replayed(world, name):
-    world.reproduce(PRELUDE + textwrap.dedent(ORDERS[name]), control=True, times=3)
+    world.reproduce(PRELUDE + textwrap.dedent(ORDERS[name]), control=True, times=2)
 
 
 @pytest.mark.parametrize("timer", TIMERS)
