@@ -75,7 +75,7 @@ def command(**flags: Any) -> int:
     setup, chosen = cohort.setup_of(flags), {name: flags[name] for name in ("live", "samples", "check", "expect")}
     arms = arms_of(_variant(flags, "control", None), _variant(flags, "candidate", flags["program"]), setup, **chosen)
     runs = cohort.chosen(flags, setup.store, imported=takes_imports(arms))
-    names = ("threshold", "max_calls", "max_tokens", "max_unreplayable", "label", "workers")
+    names = ("threshold", "max_calls", "max_tokens", "max_unreplayable", "label", "workers", "cluster")
     show_budget = partial(_show_budget, is_set=flags["max_calls"] is not None or flags["max_tokens"] is not None)
     with cohort.progress("trials done" if arms.live else f"compared, of {len(runs.members)}") as advance:
         result = run_canary(

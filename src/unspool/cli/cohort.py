@@ -12,6 +12,7 @@ import click
 
 from unspool import api
 from unspool.cli import options, selection
+from unspool.cli.cluster import cluster_option
 from unspool.cli.output import counted, json_option, print_json, say
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.cohorts.causes import Divergence, runs_by_cause
@@ -27,6 +28,7 @@ _OPTIONS = (
         "--file", "files", multiple=True, metavar="PATH", help="Read this file as it is now, not as recorded."
     ),
     click.option("--workers", type=click.IntRange(1), metavar="N", help="Runs at a time (default: one for each core)."),
+    cluster_option,
     options.yes_option,
     click.option("--label", help="A name for this series of results, such as nightly."),
     click.option("--history", is_flag=True, help="Replay nothing, and list the kept results, the oldest first."),

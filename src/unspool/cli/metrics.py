@@ -43,7 +43,7 @@ def command(**flags: Any) -> int:
     setup = cohort.setup_of(flags)
     runs = cohort.chosen(flags, setup.store, imported=bool(flags["program"]))
     with cohort.progress(f"replayed, of {counted(len(runs.members), 'run')}") as advance:
-        given = {name: flags[name] for name in ("repeat", "label", "workers")}
+        given = {name: flags[name] for name in ("repeat", "label", "workers", "cluster")}
         result = measure(runs, setup, flags["program"], objectives=objectives, on_result=advance, **given)
     if flags["as_json"]:
         print_json(result.to_json())

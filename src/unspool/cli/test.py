@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from unspool.cli import options
+from unspool.cli.cluster import cluster_option
 from unspool.cli.output import counted, duration, json_option, one_line, print_json, say
 from unspool.cli.promote import point_out
 from unspool.experiments.cases import report
@@ -31,6 +32,7 @@ _SIGNS = {"  - ": "red", "  + ": "green"}
 @click.option("--max-calls", type=int, metavar="N", help="The most live calls for one case.")
 @click.option("--max-tokens", type=int, metavar="N", help="The most live tokens for one case.")
 @click.option("--workers", type=int, metavar="N", help="How many cases run at once. By default, one for each core.")
+@cluster_option
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write JUnit XML.")
 @click.option("--fetch-model", is_flag=True, help="Download the embedding model that `means` needs, and stop.")
 @json_option
@@ -44,6 +46,7 @@ def command(
     max_calls: int | None,
     max_tokens: int | None,
     workers: int | None,
+    cluster: str | None,
     junit: Path | None,
     fetch_model: bool,
     as_json: bool,
@@ -73,6 +76,7 @@ def command(
         max_calls=max_calls,
         max_tokens=max_tokens,
         workers=workers,
+        cluster=cluster,
         on_result=lambda result: _show(result, f"[{next(numbers):>{len(str(total))}}/{total}]"),
     )
     if as_json:

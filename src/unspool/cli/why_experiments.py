@@ -12,6 +12,7 @@ import click
 from unspool.analysis.why.measured import Allowance, Cost
 from unspool.analysis.why.views import Why
 from unspool.cli import options
+from unspool.cli.cluster import cluster_option
 from unspool.cli.output import counted, say
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
@@ -30,6 +31,7 @@ _OPTIONS = (
     click.option("--max-calls", type=int, metavar="N", help="Make at most N live requests in all."),
     click.option("--max-tokens", type=int, metavar="N", help="Stop once live model calls have used N tokens."),
     click.option("--plan", is_flag=True, help="Show the budget, and spend nothing."),
+    cluster_option,
     options.recorded_code_option,
     click.option("--yes", is_flag=True, help="Spend the budget without asking, and trust a run from elsewhere."),
 )

@@ -9,19 +9,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from unspool.analysis.expectations.reading import load_expectations
-from unspool.experiments.canary.arms import Arms
+from unspool.experiments.canary.arms import Arms, SendableCheck
 from unspool.experiments.canary.decision import Decision, decide_exactly, decide_under_noise
 from unspool.experiments.canary.live import Budget, Findings, compare_live
-from unspool.experiments.canary.offline import compare_offline
+from unspool.experiments.canary.offline import compare_all
 from unspool.experiments.canary.views import Canary
-from unspool.experiments.checks import GivenCheck, load_check
+from unspool.experiments.checks import GivenCheck
 from unspool.experiments.cohorts import keeping
 from unspool.experiments.cohorts.causes import runs_by_cause
 from unspool.experiments.cohorts.members import Cohort, Runs, cohort_of
-from unspool.experiments.cohorts.variants import Setup, Variant, check_variant, edits_of, in_words
+from unspool.experiments.cohorts.variants import Setup, Variant, check_variant, edits_of, in_words, projects_of
 from unspool.experiments.explain import count
 from unspool.experiments.forks.api import check_count
-from unspool.experiments.parallel import map_jobs
+from unspool.experiments.parallel import joining
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.forked import Work
 from unspool.store.folder import Store
@@ -49,12 +49,14 @@ def canary(
     files: Sequence[StrPath] = (),
     label: str | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
     trusted: bool = False,
     store: StrPath | None = None,
 ) -> Canary:
     """Run these runs, or the newest 100 recordings, under two versions of the agent. The result is kept in the store.
 
     An arm that is not given is today's code. With neither, today's code is compared with the recorded.
+    `cluster` is the address of a Dask scheduler.
     """
     setup = Setup(store=Store(store), trusted=trusted, routes=routes or {}, hosts=hosts or {}, files=files)
     arms = arms_of(control, candidate, setup, live=live, samples=samples, check=check, expect=expect)
@@ -67,6 +69,7 @@ def canary(
         max_unreplayable=max_unreplayable,
         label=label,
         workers=workers,
+        cluster=cluster,
     )
 
 
@@ -100,7 +103,7 @@ def arms_of(
         setup=setup,
         live=live,
         samples=samples or (_USUAL_SAMPLES if live else 1),
-        check=None if check is None else load_check(check),
+        check=None if check is None else SendableCheck(check),
         expected=expected,
     )
 
@@ -121,19 +124,26 @@ def run_canary(
     max_unreplayable: int,
     label: str | None,
     workers: int | None,
+    cluster: str | None = None,
     on_budget: Callable[[Budget], object] = lambda _: None,
     on_result: Callable[[object], object] | None = None,
 ) -> Canary:
     if not 0 <= threshold < 1:
         raise UnspoolError(f"the threshold cannot be {threshold}; give a share from 0 to below 1, such as 0.05")
+    first, faults = next(iter(cohort.members.values())), []
     with suppress(RunFileError):  # a broken check shows before anything is run or paid for
-        arms.fault_in(next(iter(cohort.members.values())))
-    if arms.live:
-        caps = {"max_calls": max_calls, "max_tokens": max_tokens}
-        found = compare_live(cohort, arms, **caps, workers=workers, on_budget=on_budget, on_result=on_result)
-    else:
-        jobs = [(name, path, arms) for name, path in cohort.members.items()]
-        found = Findings(map_jobs(compare_offline, jobs, workers=workers, on_result=on_result), {}, Work())
+        faults.append(arms.fault_in(first))
+    with joining(cluster, projects_of(*arms.both), cohort.store) as joined:
+        sent = arms.with_real_folders()
+        if joined and arms.is_judged and faults:
+            sent.check_judged_alike(first, faults[0], joined)
+        if arms.live:
+            caps = {"max_calls": max_calls, "max_tokens": max_tokens}
+            found = compare_live(
+                cohort, sent, **caps, cluster=joined, workers=workers, on_budget=on_budget, on_result=on_result
+            )
+        else:
+            found = Findings(compare_all(cohort.members, sent, joined, workers, on_result), {}, Work())
     scores = {each.run: each.score for each in found.runs if each.problem is None}
     unreplayable = {each.run: each.problem for each in found.runs if each.problem is not None}
     divergences = [one for each in found.runs for one in each.divergences]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from unspool.experiments.canary.arms import ROLES, Arms
 from unspool.experiments.canary.decision import can_tell
-from unspool.experiments.canary.offline import Compared, compare_offline
-from unspool.experiments.canary.trials import Cost, Trial, cost_of, faults_of, try_once
+from unspool.experiments.canary.offline import Compared, compare_all
+from unspool.experiments.canary.trials import Cost, Trial, cost_of, faults_of, lost_trial, try_once
 from unspool.experiments.cohorts.causes import CODE, MODEL, PROMPT, SAMPLING, Divergence
 from unspool.experiments.cohorts.members import Cohort
 from unspool.experiments.cohorts.variants import edits_of
@@ -17,6 +17,9 @@ from unspool.experiments.explain import count
 from unspool.experiments.parallel import map_jobs
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Work
+
+if TYPE_CHECKING:
+    from unspool.experiments.cluster.client import Cluster
 
 _HEADROOM = 3  # a trial may take this many times its recording's calls, unless a cap is given
 _TRIALS_AT_A_TIME = 8  # they mostly wait for their model
@@ -53,6 +56,7 @@ def compare_live(
     *,
     max_calls: int | None,
     max_tokens: int | None,
+    cluster: Cluster | None,
     workers: int | None,
     on_budget: Callable[[Budget], object],
     on_result: Callable[[object], object] | None,
@@ -63,7 +67,15 @@ def compare_live(
             f"{count(arms.samples, 'sample')} of {count(len(paths), 'run')} cannot tell a drop from chance;"
             " raise --samples, or select more runs"
         )
-    costs = dict(zip(paths, map_jobs(cost_of, [(path, arms) for path in paths.values()], workers=workers), strict=True))
+    planned = map_jobs(
+        cost_of,
+        [(path, arms) for path in paths.values()],
+        needs=lambda job: replace(arms.needs(job[0]), forks=True),
+        if_lost=lambda _, lost: Cost(problem=f"lost: {lost.reason}"),
+        cluster=cluster,
+        workers=workers,
+    )
+    costs = dict(zip(paths, planned, strict=True))
     to_try = {name: cost for name, cost in costs.items() if cost.calls}
     budget = _budget(list(to_try.values()), arms.samples, max_calls, max_tokens)
     if to_try:
@@ -76,7 +88,15 @@ def compare_live(
         for sample in range(arms.samples)
         for role in (ROLES[::-1] if sample % 2 else ROLES)
     ]
-    trials = map_jobs(try_once, jobs, workers=workers or _TRIALS_AT_A_TIME, on_result=on_result)
+    trials = map_jobs(
+        try_once,
+        jobs,
+        needs=lambda job: replace(arms.needs(job[1]), forks=True, acts=costs[job[0]].acts),
+        if_lost=lost_trial,
+        cluster=cluster,
+        workers=workers or (None if cluster else _TRIALS_AT_A_TIME),
+        on_result=on_result,
+    )
     runs = {name: Compared(run=name, problem=cost.problem) for name, cost in costs.items()}
     branches: dict[str, str] = {}
     for name in to_try:
@@ -85,7 +105,7 @@ def compare_live(
         branches |= {name: evidence} if evidence else {}
     # An offline replay says why a run did worse, and settles one that calls no model.
     wanted = [name for name, each in runs.items() if not each.problem and (each.divergences or name not in to_try)]
-    for found in map_jobs(compare_offline, [(name, paths[name], arms) for name in wanted], workers=workers):
+    for found in compare_all({name: paths[name] for name in wanted}, arms, cluster, workers):
         if found.run in to_try:
             runs[found.run] = replace(runs[found.run], divergences=list(_explained(runs[found.run], found, arms)))
         else:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from unspool.experiments import whereabouts
 from unspool.experiments.canary.arms import ROLES, Arms
@@ -15,11 +15,15 @@ from unspool.experiments.cohorts.causes import CODE, Divergence
 from unspool.experiments.cohorts.drift import Departure, Pass, divergences_of, passes_over, unsteady
 from unspool.experiments.cohorts.variants import Variant, changed_prompt_files, program_of
 from unspool.experiments.forks.routing import tool_names
+from unspool.experiments.parallel import map_jobs
 from unspool.experiments.program import Program
 from unspool.experiments.reruns import safe_reruns
 from unspool.experiments.supervisor import job_folder
 from unspool.model.errors import UnspoolError
 from unspool.store.writer import RunWriter
+
+if TYPE_CHECKING:
+    from unspool.experiments.cluster.client import Cluster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +45,24 @@ class _Side(NamedTuple):
     code: object
     tools: set[str]
     reruns: bool
+
+
+def compare_all(
+    paths: Mapping[str, Path],
+    arms: Arms,
+    cluster: Cluster | None,
+    workers: int | None,
+    on_result: Callable[[object], object] | None = None,
+) -> list[Compared]:
+    return map_jobs(
+        compare_offline,
+        [(name, path, arms) for name, path in paths.items()],
+        needs=lambda job: arms.needs(job[1]),
+        if_lost=lambda job, lost: Compared(run=job[0], problem=f"lost: {lost.reason}"),
+        cluster=cluster,
+        workers=workers,
+        on_result=on_result,
+    )
 
 
 def compare_offline(job: tuple[str, Path, Arms]) -> Compared:

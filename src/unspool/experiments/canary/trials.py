@@ -14,11 +14,13 @@ from unspool.analysis.expectations.behaviour import Behaviour
 from unspool.analysis.runs import summarize
 from unspool.engine.forks.reuse import only_reads
 from unspool.experiments.canary.arms import ROLES, Arms
+from unspool.experiments.cluster.metering import budget_for, lost_spending
 from unspool.experiments.cohorts.variants import Variant, changed_prompt_files, edits_of, program_of
 from unspool.experiments.forks.growing import grow
 from unspool.experiments.forks.options import ForkOptions
 from unspool.experiments.forks.plan import Plan, plan_fork
 from unspool.experiments.forks.routing import tool_names
+from unspool.experiments.parallel import Lost, may_act
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Forked, Work
 from unspool.model.run import Recording
@@ -26,12 +28,16 @@ from unspool.store.reader import RunFile
 
 
 class Cost(NamedTuple):
-    """Of one trial, going by the recording. `for_real` names the tools and hosts that it may really use."""
+    """Of one trial, going by the recording. `for_real` names the tools and hosts that it may really use.
+
+    It `acts` if it has any of those, or a sandbox.
+    """
 
     calls: int = 0
     tokens: int = 0
     for_real: tuple[str, ...] = ()
     tools: frozenset[str] = frozenset()
+    acts: bool = False
     problem: str | None = None
 
 
@@ -56,6 +62,7 @@ def cost_of(job: tuple[Path, Arms]) -> Cost:
     """It plans both arms' forks, so that a missing key shows before anything is paid for."""
     path, arms = job
     for_real: list[str] = []
+    acts = False
     try:
         with RunFile(path) as file, file.reading():
             run = file.load()
@@ -64,17 +71,19 @@ def cost_of(job: tuple[Path, Arms]) -> Cost:
         for role in ROLES if calls else ():
             with _planned(path, role, arms, {}) as plan:
                 for_real += _for_real(plan)
+                acts |= may_act(plan.routing.tools, plan.routing.hosts)
     except UnspoolError as error:
         return Cost(problem=str(error))
-    return Cost(calls, (info.input_tokens or 0) + (info.output_tokens or 0), tuple(for_real), tools)
+    return Cost(calls, (info.input_tokens or 0) + (info.output_tokens or 0), tuple(for_real), tools, acts)
 
 
 def try_once(job: tuple[str, Path, str, Arms, dict[str, int]]) -> Trial:
     name, path, role, arms, caps = job
     try:
         with _planned(path, role, arms, caps) as plan:
-            branch = grow(replace(plan, is_quiet=True), name=None, capture=True, has_stdin=False)
-            facts = (
+            plan = replace(plan, is_quiet=True, budget=budget_for(plan.options))
+            branch = grow(plan, name=None, capture=True, has_stdin=False)
+            facts: dict[str, Any] = (
                 _judged(branch, plan.run, arms, role) if branch.id else {"fault": branch.summary, "step": branch.step}
             )
     except UnspoolError as error:
@@ -83,15 +92,23 @@ def try_once(job: tuple[str, Path, str, Arms, dict[str, int]]) -> Trial:
     warnings = [each for each in branch.warnings if not each.startswith("step ")]
     if branch.allow:
         warnings.append(f"some trials were stopped at a call that the record lacks; {branch.allow[0]} would allow it")
+    calls, tokens = lost_spending()
+    if calls and branch.result == "stopped" and not branch.allow:  # which must not count against its arm
+        facts["problem"] = f"a trial's worker was lost with a part of its budget, and then {branch.summary}"
     return Trial(
         run=name,
         role=role,
         branch=branch.id,
         finished=branch.result == "finished",
-        spent=branch.spent,
+        spent=replace(branch.spent, model_calls=branch.spent.model_calls + calls, tokens=branch.spent.tokens + tokens),
         warnings=warnings,
         **facts,
     )
+
+
+def lost_trial(job: tuple[str, Path, str, Arms, dict[str, int]], lost: Lost) -> Trial:
+    spent = Work(model_calls=lost.calls, tokens=lost.tokens)
+    return Trial(run=job[0], role=job[2], problem=f"lost: {lost.reason}", spent=spent)
 
 
 def faults_of(trials: list[Trial]) -> list[tuple[str | None, str] | None]:

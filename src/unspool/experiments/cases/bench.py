@@ -22,6 +22,7 @@ from unspool.experiments.cases import copies
 from unspool.experiments.cases.folder import OUR_PYTHON, Case
 from unspool.experiments.cases.prompt_files import files_read
 from unspool.experiments.cases.verdicts import failures_of
+from unspool.experiments.cluster.metering import budget_for
 from unspool.experiments.explain import verdict_of
 from unspool.experiments.forks.api import grow_samples
 from unspool.experiments.forks.options import ForkOptions
@@ -151,9 +152,8 @@ class Bench:
         given = cast(ForkOptions, {name: value for name, value in options.items() if value is not None})
         with self.program(path, is_live=is_live) as program:
             # As for edited code, a route may name a tool that this case never calls.
-            return grow_samples(
-                plan_fork(replace(program, edited=True) if is_live else program, at, given), times
-            ).branches
+            plan = plan_fork(replace(program, edited=True) if is_live else program, at, given)
+            return grow_samples(replace(plan, budget=budget_for(given)) if is_live else plan, times).branches
 
     def failures(self, path: Path | None = None) -> list[Failure]:
         with self.program(path) as program:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,3 +78,12 @@ def _under(top: Path) -> list[Path]:
         if FILE_NAME in files or RUN_NAME in files:
             found.append(Path(folder))
     return found
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """At once, and with the rights that it had."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.write_bytes(data)
+        shutil.copymode(path, draft)
+        draft.replace(path)

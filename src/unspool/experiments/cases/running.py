@@ -19,12 +19,14 @@ from unspool.experiments.cases.folder import Case, find_cases
 from unspool.experiments.cases.results import CaseResult, CaseResults
 from unspool.experiments.cases.trials import offline, online
 from unspool.experiments.cases.verdicts import failures_of
+from unspool.experiments.cluster.metering import lost_spending
 from unspool.experiments.forks.api import MAX_SAMPLES
 from unspool.experiments.forks.budget import Budget
-from unspool.experiments.parallel import map_jobs
+from unspool.experiments.parallel import Lost, Needs, joining, map_jobs, may_act
 from unspool.experiments.program import find_program
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
+from unspool.store.settings import load_settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +48,13 @@ def test(
     max_calls: int | None = None,
     max_tokens: int | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
     on_result: Callable[[CaseResult], object] | None = None,
 ) -> CaseResults:
     """Run the named cases, or all of the current project's, against today's code. It needs no store, key or network.
 
     With `live` the models answer for real, `times` times. `update` records anew the cases that fail.
+    `cluster` is the address of a Dask scheduler, whose workers then run them.
     """
     if not (isinstance(times, int) and 1 <= times <= MAX_SAMPLES):
         raise UnspoolError(f"a case cannot be run {times} times; ask for 1 to {MAX_SAMPLES}")
@@ -61,7 +65,11 @@ def test(
         raise UnspoolError("routes and caps are for what is live; add --live or --update, or leave them out")
     Budget({"max_calls": max_calls or 0, "max_tokens": max_tokens or 0})
     jobs = [Job(case=case, live=live, update=update, times=times, allowed=allowed) for case in find_cases(cases)]
-    return CaseResults(cases=map_jobs(run_case, jobs, workers=workers, on_result=on_result))
+    with joining(cluster, [job.case.project for job in jobs]) as joined:
+        results = map_jobs(
+            run_case, jobs, needs=_needs, if_lost=_lost, cluster=joined, workers=workers, on_result=on_result
+        )
+    return CaseResults(cases=results)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it wherever it is imported
@@ -74,7 +82,24 @@ def run_case(job: Job) -> CaseResult:
             result = _run(job, scratch)
     except (UnspoolError, OSError) as error:
         result = CaseResult(name=case.name, path=case.folder, result="error", summary=_without_fork_options(error))
-    return replace(result, duration=round(time.monotonic() - began, 3))
+    calls, tokens = lost_spending()
+    spent = replace(result, model_calls=result.model_calls + calls, tokens=result.tokens + tokens)
+    return replace(spent, duration=round(time.monotonic() - began, 3))
+
+
+def _needs(job: Job) -> Needs:
+    if not (job.live or job.update):
+        return Needs(case=job.case.folder)
+    settings = load_settings(job.case.project)  # of whose routes a case takes the sandboxes, and not what is live
+    has_sandbox = "sandbox" in (*settings.routes.values(), *settings.hosts.values())
+    return Needs(case=job.case.folder, forks=True, acts=has_sandbox or may_act(job.allowed.routes, job.allowed.hosts))
+
+
+def _lost(job: Job, lost: Lost) -> CaseResult:
+    name, folder, summary = job.case.name, job.case.folder, f"lost: {lost.reason}"
+    return CaseResult(
+        name=name, path=folder, result="error", summary=summary, model_calls=lost.calls, tokens=lost.tokens
+    )
 
 
 def _without_fork_options(error: Exception) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from unspool.analysis.expectations.reading import parse_expectations
 from unspool.experiments import whereabouts
 from unspool.experiments.cases import copies
 from unspool.experiments.cases.bench import Bench, Live
+from unspool.experiments.cases.folder import replace_file
 from unspool.experiments.cases.privacy import personal_data_in
 from unspool.experiments.cases.prompt_files import files_read
 from unspool.experiments.cases.results import CaseResult
@@ -47,9 +46,9 @@ def update_case(bench: Bench, failed: CaseResult, live: Live, scratch: Path) -> 
         summary = f"not updated, since the new recording fails: {result.summary}"
         hint = f"a fix's expectations are never rewritten; loosen those in {case.expectations} that ask too much"
         return replace(result, summary=summary, warnings=result.warnings + [hint] * case.faulty.exists(), **spent)
-    _put(case.run, new.read_bytes())
+    replace_file(case.run, new.read_bytes())
     if text != old_text:
-        _put(case.expectations, text.encode())
+        replace_file(case.expectations, text.encode())
     summary = f"recorded anew from step {at}" + ", with other expectations" * (text != old_text)
     found = personal_data_in(case.run, case.expectations)
     return replace(result, result="updated", summary=summary, personal_data=found, **spent)
@@ -126,11 +125,3 @@ def _merge_calls(calls: Any, written: list[Any], old: list[Any], new: list[Any])
         del calls[at]
     for entry in fresh:
         calls.append(tomlkit.value(inline(entry)) if is_inline else entry)
-
-
-def _put(path: Path, data: bytes) -> None:
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.write_bytes(data)
-        shutil.copymode(path, draft)
-        draft.replace(path)

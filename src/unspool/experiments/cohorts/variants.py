@@ -12,12 +12,13 @@ from typing import Any
 from unspool.experiments.cases.prompt_files import files_read, prompt_files
 from unspool.experiments.forks.edits import OPTIONS as EDITS
 from unspool.experiments.forks.edits import check_url
+from unspool.experiments.parallel import Needs
 from unspool.experiments.program import Program, find_program
 from unspool.experiments.supervisor import check_command
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.store.folder import Store
-from unspool.store.settings import HOST_ROUTES, ROUTES, suggest
+from unspool.store.settings import HOST_ROUTES, ROUTES, find_root, suggest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +86,16 @@ class Setup:
                     raise UnspoolError(f"{route!r} is no route for {name}{where}; {suggest(route, known)}")
         if isinstance(self.files, str):
             raise UnspoolError("`files` is one string; give a list of paths")
+
+    def needs(self, path: Path, *variants: Variant) -> Needs:
+        """Of a job that replays this run."""
+        files = tuple(os.fspath(each) for each in self.files)
+        return Needs(runs=(path,), files=files, recorded_code=any(each.recorded_code for each in variants))
+
+
+def projects_of(*variants: Variant) -> list[Path]:
+    """Today's project, and the other copies that these run in."""
+    return [find_root(os.getcwd()), *(Path(each.folder).resolve() for each in variants if each.folder is not None)]
 
 
 @contextmanager

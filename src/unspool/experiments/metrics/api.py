@@ -15,10 +15,10 @@ from unspool.experiments.cohorts import keeping
 from unspool.experiments.cohorts.causes import PROMPT, TOOL_SCHEMA, Divergence, runs_by_cause
 from unspool.experiments.cohorts.drift import divergences_of, passes_over, unsteady
 from unspool.experiments.cohorts.members import Cohort, Runs, cohort_of
-from unspool.experiments.cohorts.variants import Setup, Variant, check_variant, program_of
+from unspool.experiments.cohorts.variants import Setup, Variant, check_variant, program_of, projects_of
 from unspool.experiments.metrics.fixtures import Fixtures, coverage, fixtures_of
 from unspool.experiments.metrics.views import Metrics
-from unspool.experiments.parallel import map_jobs
+from unspool.experiments.parallel import joining, map_jobs
 from unspool.model.errors import UnspoolError
 from unspool.model.objectives import WEBHOOK, check_objectives, is_met
 from unspool.store.folder import Store
@@ -35,16 +35,26 @@ def metrics(
     objectives: Mapping[str, Any] | None = None,
     label: str | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
     trusted: bool = False,
     store: str | os.PathLike[str] | None = None,
 ) -> Metrics:
     """Replay these runs, or the newest 100 recordings, against today's code. The result is kept in the store.
 
-    `objectives` go over those in the project's settings.
+    `objectives` go over those in the project's settings. `cluster` is the address of a Dask scheduler.
     """
     setup = Setup(store=Store(store), trusted=trusted, routes=routes or {}, files=files)
     cohort = cohort_of(runs, setup.store, imported=bool(command))
-    return measure(cohort, setup, command, repeat=repeat, objectives=objectives or {}, label=label, workers=workers)
+    return measure(
+        cohort,
+        setup,
+        command,
+        repeat=repeat,
+        objectives=objectives or {},
+        label=label,
+        workers=workers,
+        cluster=cluster,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +79,7 @@ def measure(
     objectives: Mapping[str, Any],
     label: str | None,
     workers: int | None,
+    cluster: str | None = None,
     on_result: Callable[[object], object] | None = None,
 ) -> Metrics:
     if not (isinstance(repeat, int) and repeat >= 1):
@@ -78,7 +89,17 @@ def measure(
     setup.check(live=False)
     webhook = bounds.pop(WEBHOOK, None)
     jobs = [(name, path, variant, setup, repeat) for name, path in cohort.members.items()]
-    result = sum_up(map_jobs(measure_run, jobs, workers=workers, on_result=on_result), cohort, setup, bounds, label)
+    with joining(cluster, projects_of(), setup.store) as joined:
+        measured = map_jobs(
+            measure_run,
+            jobs,
+            needs=lambda job: setup.needs(job[1]),
+            if_lost=lambda job, lost: Measured(run=job[0], problem=f"lost: {lost.reason}"),
+            cluster=joined,
+            workers=workers,
+            on_result=on_result,
+        )
+    result = sum_up(measured, cohort, setup, bounds, label)
     warnings = keeping.keep(cohort.store, "metrics", result.to_json())
     if webhook and result.missed:
         from unspool.experiments.metrics.webhook import call_webhook

@@ -36,6 +36,7 @@ def experiment(
     for name in options.keys() - ExperimentOptions.__annotations__.keys():
         raise TypeError(f"there is no option {name!r}; {suggest(name, ExperimentOptions.__annotations__)}")
     given = {name: value for name, value in options.items() if value or type(value) is int}
+    given |= {"cluster": ""} if options.get("cluster") == "" else {}  # an unset variable must not mean this machine
     flags = {name: _FLAGS.get(name, "--" + name.replace("_", "-")) for name in given}
     chosen, audience = cast(ExperimentOptions, given), audience or Audience()
     if context is not None:

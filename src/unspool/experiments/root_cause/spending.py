@@ -34,6 +34,7 @@ class ExperimentOptions(TypedDict, total=False):
     command: Sequence[str]
     recorded_code: bool
     trusted: bool
+    cluster: str
 
 
 @dataclass(frozen=True)

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 from unspool.analysis import content
 from unspool.analysis.steps import index_of
 from unspool.analysis.why.measured import Allowance, Cost, Dependence, Influence, Piece
 from unspool.analysis.why.views import Why
-from unspool.experiments import trust, whereabouts
 from unspool.experiments.explain import count, some
 from unspool.experiments.forks.budget import Budget
 from unspool.experiments.forks.options import Stop
 from unspool.experiments.forks.plan import find_step
-from unspool.experiments.program import Program, without_code
+from unspool.experiments.parallel import joining
+from unspool.experiments.root_cause.context.asking import Question, ask_here, ask_on_cluster
 from unspool.experiments.root_cause.context.distance import Answer, spread
 from unspool.experiments.root_cause.context.leaving_out import LeavingOut, Unit, expected_calls
 from unspool.experiments.root_cause.context.passages import passages_of
-from unspool.experiments.root_cause.context.sending import Sender
+from unspool.experiments.root_cause.context.sending import Sender, program_of
 from unspool.experiments.root_cause.spending import Audience, ExperimentOptions, fork_options, limit_of, tokens_of
 from unspool.formats.call import Part
-from unspool.formats.loose import Document
 from unspool.formats.pieces import Slot, slots_of
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording, Step
@@ -39,25 +39,43 @@ def dependence(
     with RunFile(path := store.resolve(run)) as file:
         recorded = file.load()
         step = _model_step(recorded, number)
-        sender = Sender(_program(store, path, file, recorded), step, fork_options(options))
+        sender = Sender(program_of(store, path, file, recorded), step, fork_options(options))
+        if "cluster" not in options:
+            sender.check_keys()
         slots, answer = slots_of(sender.api, sender.request), Answer.of(content.answer(step))
         pieces, calls = list(_pieces(recorded, step, slots)), expected_calls(len(slots))
         limit = limit_of(options, forks=0, calls=3 * calls)
         budget = Allowance(expected=Cost(calls=calls, tokens=calls * tokens_of(step)), limit=limit)
         found = Dependence(result="planned", step=index_of(step), answer=answer.text, budget=budget, untested=pieces)
         notes = [*sender.plan.warnings, *_limits(sender)]
-    if not options.get("plan") and audience.approve(budget):
-        sender.plan.budget = Budget({"max_calls": limit.calls, "max_tokens": limit.tokens})
-        found = _measure(found, sender, slots, audience, notes)
+    with joining(options.get("cluster"), [sender.plan.program.project], store) as cluster:
+        if not options.get("plan") and audience.approve(budget):
+            sender.plan.budget = Budget({"max_calls": limit.calls, "max_tokens": limit.tokens})
+            ask = partial(ask_here, sender)
+            if cluster:
+                question = Question(path=path, store=store, step=step.id, options=fork_options(options))
+                ask = partial(ask_on_cluster, cluster, question, sender.plan.budget, limit, tokens_of(step))
+            found = _measure(found, ask, sender.plan.budget, slots, audience, notes)
     return Why(id=str(recorded.header["id"]), step=None, suspects=[], notes=notes, context=found)
 
 
-def _measure(found: Dependence, sender: Sender, slots: list[Slot], audience: Audience, notes: list[str]) -> Dependence:
-    def ask(request: Document, gone: list[Unit]) -> Answer:
-        answer = Answer.of(sender.send(request))
-        what = f"without {count(len(gone), 'piece' if gone[0].passage is None else 'passage')}" if gone else "unchanged"
-        audience.progress(f"call {spent.calls}: {what}: {answer.text[:60]}")
-        return answer
+def _measure(
+    found: Dependence,
+    send: Callable[[list[list[Unit]]], Iterator[Answer]],
+    spent: Budget,
+    slots: list[Slot],
+    audience: Audience,
+    notes: list[str],
+) -> Dependence:
+    def ask(groups: list[list[Unit]]) -> Iterator[Answer]:
+        for gone, answer in zip(groups, send(groups), strict=True):
+            what = (
+                f"without {count(len(gone), 'piece' if gone[0].passage is None else 'passage')}"
+                if gone
+                else "unchanged"
+            )
+            audience.progress(f"call {next(numbers)}: {what}: {answer.text[:60]}")
+            yield answer
 
     def piece(unit: Unit) -> Piece:
         if unit.passage is None:
@@ -65,7 +83,7 @@ def _measure(found: Dependence, sender: Sender, slots: list[Slot], audience: Aud
         passage = passages_of(slots[unit.slot].text)[0][unit.passage]
         return replace(pieces[unit.slot], passage=unit.passage + 1, quote=passage[:_QUOTE])
 
-    pieces, spent, test = found.untested, sender.plan.budget, LeavingOut(sender.api, sender.request, ask)
+    pieces, numbers, test = found.untested, itertools.count(1), LeavingOut([slot.text for slot in slots], ask)
     found = replace(found, result="measured")
     try:
         test.measure()
@@ -108,15 +126,6 @@ def _model_step(run: Recording, number: int | str) -> Step:
         way_out = f"give one such as {near.number}" if near else "this run has none"
         raise UnspoolError(f"step {step.number} is no model call; {way_out}")
     return step
-
-
-def _program(store: Store, path: Path, file: RunFile, run: Recording) -> Program:
-    """Only for its project, whose `.env` may hold the key. A foreign run has no say in which that is."""
-    program = without_code(store, file, run, [])
-    if "imported" in run.header or not trust.is_own(store, path, run.header):
-        return program
-    project = whereabouts.find_project(run, needed=False)
-    return replace(program, project=project, root=project)
 
 
 def _pieces(run: Recording, step: Step, slots: list[Slot]) -> Iterator[Piece]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from itertools import islice
 from math import ceil, log2
 from typing import NamedTuple
 
@@ -39,19 +40,31 @@ def expected_calls(pieces: int) -> int:
     return _USUAL[True] + groups * _SCREENING[True] + min(pieces, 3) * _SURE[True]
 
 
-class LeavingOut:
-    """`ask` sends a request. If it raises, what was found until then stays in `effects` and `without_effect`."""
+def without(api: str, request: Document, gone: Sequence[Unit]) -> Document:
+    request = deepcopy(request)
+    slots = slots_of(api, request)
+    for slot in {unit.slot for unit in gone}:
+        passages = {unit.passage for unit in gone if unit.slot == slot and unit.passage is not None}
+        slots[slot].put(passages_of(slots[slot].text)[1](passages) if passages else LEFT_OUT)
+    return request
 
-    def __init__(self, api: str, request: Document, ask: Callable[[Document, list[Unit]], Answer]) -> None:
+
+class LeavingOut:
+    """`ask` sends the request once without each of some groups. They are independent, so it may send them at once.
+
+    If it raises, what was found until then stays in `effects` and `without_effect`.
+    """
+
+    def __init__(self, texts: list[str], ask: Callable[[list[list[Unit]]], Iterator[Answer]]) -> None:
         self.usual: list[Answer] = []
         self.effects: list[Effect] = []
         self.without_effect: list[Unit] = []
-        self._api, self._request, self._ask = api, request, ask
-        self._texts = [slot.text for slot in slots_of(api, request)]
+        self._texts, self._ask = texts, ask
 
     def measure(self) -> None:
-        while len(self.usual) < _USUAL[self._varies]:
-            self.usual.append(self._ask(self._request, []))
+        while (lacking := _USUAL[self._varies] - len(self.usual)) > 0:
+            for answer in self._ask([[]] * lacking):
+                self.usual.append(answer)
         self._narrow([Unit(slot) for slot in range(len(self._texts))], self.effects, self.without_effect)
         for whole in sorted((each for each in self.effects if len(each.units) == 1), key=lambda each: -each.change):
             slot, inside = whole.units[0].slot, list[Effect]()
@@ -67,8 +80,11 @@ class LeavingOut:
 
     def _narrow(self, units: list[Unit], effects: list[Effect], others: list[Unit]) -> None:
         middle = len(units) // 2
-        for group in [[unit] for unit in units] if len(units) <= _FEW else [units[middle:], units[:middle]]:
-            answers, known = self._answers(group, _SCREENING[self._varies]), len(effects)
+        groups = [[unit] for unit in units] if len(units) <= _FEW else [units[middle:], units[:middle]]
+        times = _SCREENING[self._varies]
+        screened = self._ask([group for group in groups for _ in range(times)])
+        for group in groups:
+            answers, known = list(islice(screened, times)), len(effects)
             if change(self.usual, answers) <= 0:
                 others += group
                 continue
@@ -77,18 +93,10 @@ class LeavingOut:
             if len(effects) > known:
                 continue
             # Either one piece, or several of which each can stand in for the rest.
-            answers += self._answers(group, _SURE[self._varies] - len(answers))
+            answers += self._ask([group] * (_SURE[self._varies] - len(answers)))
             effect = Effect(group, change(self.usual, answers), chance(self.usual, answers), answers)
             others[:] = [unit for unit in others if unit not in group]
             if effect.change > 0 and effect.chance <= _BY_CHANCE:
                 effects.append(effect)
             else:
                 others += group
-
-    def _answers(self, gone: Sequence[Unit], count: int) -> list[Answer]:
-        request = deepcopy(self._request)
-        slots = slots_of(self._api, request)
-        for slot in {unit.slot for unit in gone}:
-            passages = {unit.passage for unit in gone if unit.slot == slot and unit.passage is not None}
-            slots[slot].put(passages_of(self._texts[slot])[1](passages) if passages else LEFT_OUT)
-        return [self._ask(request, list(gone)) for _ in range(count)]

@@ -5,20 +5,35 @@ from __future__ import annotations
 import json
 import time
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 from unspool.engine.forks.policy import host_of
+from unspool.experiments import trust, whereabouts
 from unspool.experiments.forks.options import ForkOptions, Stop
 from unspool.experiments.forks.plan import plan_changes, plan_fork
 from unspool.experiments.forks.relay import Relay
-from unspool.experiments.program import Program
+from unspool.experiments.program import Program, without_code
 from unspool.formats.call import ModelResponse
 from unspool.formats.loose import Document, parse_json, table
 from unspool.formats.parse import APIS, parse_response
 from unspool.formats.pieces import drop_hosted_tools
 from unspool.model.errors import UnspoolError
-from unspool.model.run import Step
+from unspool.model.run import Recording, Step
+from unspool.store.folder import Store
+from unspool.store.reader import RunFile
 
 _PAUSES = (1, 4, 15)  # seconds before each further try, where the provider is busy
+TRIES = len(_PAUSES) + 1
+
+
+def program_of(store: Store, path: Path, file: RunFile, run: Recording) -> Program:
+    """Only for its project, whose `.env` may hold the key. A foreign run has no say in which that is."""
+    program = without_code(store, file, run, [])
+    if "imported" in run.header or not trust.is_own(store, path, run.header):
+        return program
+    project = whereabouts.find_project(run, needed=False)
+    return replace(program, project=project, root=project)
 
 
 class Sender:
@@ -51,10 +66,13 @@ class Sender:
             )
         self.hosted = drop_hosted_tools(self.api, self.request)
         self.request |= {"store": False} if self.request.get("store") else {}
+        self._body = body
+
+    def check_keys(self) -> None:
         try:  # nobody was asked to trust the run, so not even a request with no key goes where only it says
-            plan.providers.check_may_have_keys(call.url)
-            with closing(Relay(plan)) as relay:
-                relay.authorized(self._fields, body, call)
+            self.plan.providers.check_may_have_keys(self._call.url)
+            with closing(Relay(self.plan)) as relay:
+                relay.authorized(self._fields, self._body, self._call)
         except Stop as stop:
             raise UnspoolError(f"{stop.summary}; {stop.advice[0].lower()}{stop.advice[1:-1]}") from None
 

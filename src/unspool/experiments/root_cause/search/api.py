@@ -17,10 +17,11 @@ from unspool.experiments.forks.api import program_for
 from unspool.experiments.forks.imported.record import USER
 from unspool.experiments.forks.options import ForkOptions
 from unspool.experiments.forks.routing import plan_routes
+from unspool.experiments.parallel import joining, may_act
 from unspool.experiments.program import Program
 from unspool.experiments.root_cause.search.redoing import flag_for, reruns
 from unspool.experiments.root_cause.search.searching import Searcher
-from unspool.experiments.root_cause.search.trying import Trial, Trier, live_in
+from unspool.experiments.root_cause.search.trying import Trial, Trier
 from unspool.experiments.root_cause.spending import Audience, ExperimentOptions, OutOfBudget, fork_options
 from unspool.model.run import Recording
 from unspool.store.folder import Store
@@ -58,7 +59,10 @@ def search(
         added = reruns(recorded, routing)
         given["routes"] = added | dict(given.get("routes", {}))
         searcher = Searcher(recorded, good, replace(routing, tools=added | routing.tools), offline.suspects)
-        return _carry_out(hints, program, searcher, Trier(program, recorded, check, given), options, audience)
+        trier = Trier(program, recorded, check, given)
+        if cluster := stack.enter_context(joining(options.get("cluster"), [program.project], store)):
+            trier.use(cluster, store.resolve(against) if against else None, acts=may_act(routing.tools, routing.hosts))
+        return _carry_out(hints, program, searcher, trier, options, audience)
 
 
 def _carry_out(
@@ -66,9 +70,9 @@ def _carry_out(
 ) -> Why:
     live: list[str] = []
     if searcher.places:
-        live = live_in(trier.plan(searcher.places[0]))
+        live = trier.live_from(searcher.places[0])
     elif searcher.repairs:
-        live = live_in(trier.plan(searcher.repairs[0].step, searcher.repairs[0]))
+        live = trier.live_from(searcher.repairs[0].step, searcher.repairs[0])
     budget = searcher.allowance(options, live)
     trier.limit, trier.calls_each = budget.limit, options.get("max_calls", searcher.usual_calls + _FURTHER)
     if options.get("plan") or (budget.expected.forks and not audience.approve(budget)):

@@ -103,6 +103,10 @@ class Bisection:
             return (best + ahead - 1) // 2
         return best
 
+    def trials_needed(self, place: int) -> int:
+        """The fewest further trials that could confirm this place, on either side of the fault."""
+        return max(self._repeats - max(self.good[place], self.bad[place]), 1)
+
     def _weigh(self, place: int, is_good: bool) -> None:
         for (high, low), beliefs in self._beliefs.items():
             if_later, if_earlier = (high, low) if is_good else (1 - high, 1 - low)

@@ -74,9 +74,9 @@ class Searcher:
     def _by_redoing(self) -> Trial | None:
         bisection = self._bisection
         while self.places and (place := bisection.next_place()) is not None:
-            trial = self._try(bisection, place, self.places[place])
-            if trial.verdict == "good" and trial.departure and trial.departure > trial.step:
-                bisection.guess(bisect_right(self._numbers, trial.departure) - 1)
+            for trial in self._try(bisection, place, self.places[place], times=bisection.trials_needed(place)):
+                if trial.verdict == "good" and trial.departure and trial.departure > trial.step:
+                    bisection.guess(bisect_right(self._numbers, trial.departure) - 1)
         if not self.places or bisection.found is None:
             return None
         step = self.places[bisection.found]
@@ -88,19 +88,26 @@ class Searcher:
     def _by_repair(self, repairs: list[Repair]) -> Trial | None:
         """It is a search over two places: the step repaired, and the same fork with no repair."""
         for repair in repairs:
-            pair, good = Bisection(2, samples=self.samples), None
-            for _ in range(_SCREENING[self.samples]):
-                trial = self._try(pair, 0, repair.step, repair)
-                if (good := trial if trial.verdict == "good" else None) or trial.was_refused:
-                    break
+            pair, good, left = Bisection(2, samples=self.samples), None, _SCREENING[self.samples]
+            while left > 0 and not good:
+                trials = self._try(pair, 0, repair.step, repair, times=left)
+                good = next((each for each in trials if each.verdict == "good"), None)
+                left = 0 if any(each.was_refused for each in trials) else left - len(trials)
             while good and (place := pair.next_place()) is not None:
-                self._try(pair, place, repair.step, None if place else repair)
+                self._try(pair, place, repair.step, None if place else repair, times=pair.trials_needed(place))
             if good and pair.found == 0:
                 return good
         return None
 
-    def _try(self, bisection: Bisection, place: int, step: Step, repair: Repair | None = None) -> Trial:
-        trial = self._trier.attempt(step, repair)
+    def _try(
+        self, bisection: Bisection, place: int, step: Step, repair: Repair | None = None, *, times: int
+    ) -> list[Trial]:
+        trials = self._trier.attempt(step, repair, times=times)
+        for number, trial in enumerate(trials, len(self._trier.trials) - len(trials) + 1):
+            self._learn(bisection, place, trial, number)
+        return trials
+
+    def _learn(self, bisection: Bisection, place: int, trial: Trial, number: int) -> None:
         if trial.verdict == "broken":
             bisection.broke(place, was_refused=trial.was_refused)
         else:
@@ -109,10 +116,9 @@ class Searcher:
             self.samples = True
             for each in (bisection, self._bisection):
                 each.assume(samples=True)
-        what = f"step {trial.step} repaired from {repair.source}" if repair else f"redone from step {trial.step}"
+        what = f"step {trial.step} repaired from {trial.repair}" if trial.repair else f"redone from step {trial.step}"
         cause = f" ({trial.said})" * (trial.verdict == "broken")
-        self._audience.progress(f"trial {len(self._trier.trials)}: {what}: {trial.verdict}{cause}")
-        return trial
+        self._audience.progress(f"trial {number}: {what}: {trial.verdict}{cause}")
 
     def _answered_otherwise(self, trial: Trial) -> bool:
         steps = self.run.top_level[trial.departure - 1 : trial.departure] if trial.departure else []

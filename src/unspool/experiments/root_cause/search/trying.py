@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import signal
 import socket
 import threading
@@ -10,27 +9,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from unspool.analysis import content
 from unspool.analysis.why.measured import Cost
 from unspool.engine.forks.cut import has_failed
 from unspool.experiments.checks import Check
-from unspool.experiments.forks.growing import grow
-from unspool.experiments.forks.imported.record import USER
 from unspool.experiments.forks.options import ForkOptions
-from unspool.experiments.forks.overrides import Canned
-from unspool.experiments.forks.plan import Plan, plan_fork
 from unspool.experiments.program import Program
-from unspool.experiments.root_cause.search.redoing import Repair, departure, route_of
-from unspool.experiments.root_cause.spending import OutOfBudget
+from unspool.experiments.root_cause.search.forking import ClusterForker, Forker, Grown
+from unspool.experiments.root_cause.search.redoing import Repair, departure
+from unspool.experiments.root_cause.spending import MAX_TOKENS, OutOfBudget
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Forked
 from unspool.model.run import Recording, Step
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
 
-_MODEL_CHANGES = ("model", "base_url", "key_env")
+if TYPE_CHECKING:
+    from unspool.experiments.cluster.client import Cluster
+
 _ITS_OWN_DOING = (400, 413)  # a request that is too long, or not valid
 _ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 
@@ -72,43 +70,44 @@ class Trier:
         self.limit, self.spent, self.calls_each = Cost(), Cost(), 0
         self.repeats_answers = False
         self._store = _NotingStore(program.store.path)
-        self._program, self._run, self._check, self._options = replace(program, store=self._store), run, check, options
+        self._run, self._check, self._options = run, check, options
+        self._here = Forker(replace(program, store=self._store), run)
+        self._elsewhere: ClusterForker | None = None
 
-    def plan(self, step: Step, repair: Repair | None = None) -> Plan:
-        """Raises what `fork` would refuse."""
-        options, target = self._options.copy(), repair.target if repair else step
-        later = [each for each in self._run.steps.values() if each.started >= target.started]
-        if not any(each.kind == "model" for each in later):
-            for name in _MODEL_CHANGES:
-                options.pop(name, None)  # type: ignore[misc]
-        options["max_calls"] = min(self.limit.calls - self.spent.calls, self.calls_each)
-        options["max_tokens"] = max(self.limit.tokens - self.spent.tokens, 0)
-        if "imported" in self._run.header:
-            options["routes"] = {USER: "recorded", **options.get("routes", {})}
-        if repair:
-            options["result"] = None
-        plan = plan_fork(self._program, target.number, options)
-        if repair:
-            _give_outcome(plan, repair)
-        if not plan.record and not live_in(plan):  # a recorded "yes" must not approve something real and new
-            plan.answers += _recorded_answers(plan)
-        self.repeats_answers |= bool(plan.answers or (plan.record and plan.record.replies))
-        return plan
+    def use(self, cluster: Cluster, good: Path | None, *, acts: bool) -> None:
+        """`good` is the run that repairs may come from, and `acts` says whether a fork may have an effect outside."""
+        cluster.store = self._store
+        self._elsewhere = ClusterForker(cluster, self._here.program, self._run, good, acts)
 
-    def attempt(self, step: Step, repair: Repair | None = None) -> Trial:
+    def live_from(self, step: Step, repair: Repair | None = None) -> list[str]:
+        """The tools and hosts that a fork from here calls for real. Raises what `fork` would refuse."""
+        (planned,) = self._fork(step, repair, None, 1)
+        if planned.said:
+            raise UnspoolError(planned.said)
+        return list(planned.live)
+
+    def attempt(self, step: Step, repair: Repair | None = None, *, times: int = 1) -> list[Trial]:
+        """One trial, or on a cluster up to `times` of them side by side."""
         if self.spent.forks >= self.limit.forks:
             raise OutOfBudget("--max-forks")
         self._check_calls_and_tokens()
-        try:
-            plan = self.plan(step, repair)
-        except UnspoolError as error:  # from some steps there is no going on, as in a trace with gaps
-            trial = Trial(step=int(step.number), repair=repair and repair.source, verdict="broken", said=str(error))
-            trial = replace(trial, was_refused=True)
-        else:
-            trial = self._fork(plan, int(step.number), repair and repair.source)
-        self.trials.append(trial)
+        header, number = self._run.header, int(step.number)
+        name = f"{header.get('name') or header['id']}-{'repair' if repair else 'redo'}-{number}"
+        name = "".join(filter(str.isprintable, name))
+        forks, known = self._fork(step, repair, name, self._side_by_side(times)), len(self.trials)
+        for grown in forks:
+            calls, tokens = self.spent.calls + grown.calls, self.spent.tokens + grown.tokens
+            self.spent = Cost(forks=self.spent.forks + bool(grown.branch or grown.is_lost), calls=calls, tokens=tokens)
+        for grown in forks:
+            broken = Trial(step=number, repair=repair and repair.source, verdict="broken", said=grown.said)
+            if grown.is_lost and self._elsewhere and self._elsewhere.acts:  # going on would do that again
+                raise UnspoolError(f"the fork from step {number} is {grown.said}")
+            if grown.branch:
+                self.trials.append(self._judged(grown.branch, replace(broken, said=grown.branch.summary), name))
+            else:
+                self.trials.append(replace(broken, was_refused=not grown.is_lost))
         self.keep_only({each.branch for each in self.trials})
-        return trial
+        return self.trials[known:]
 
     def keep_only(self, branches: set[str | None]) -> None:
         if others := self._store.begun - branches:
@@ -121,15 +120,27 @@ class Trier:
         if self.spent.tokens >= self.limit.tokens:
             raise OutOfBudget("--max-tokens")
 
-    def _fork(self, plan: Plan, step: int, repair: str | None) -> Trial:
-        header = self._run.header
-        name = f"{header.get('name') or header['id']}-{'repair' if repair else 'redo'}-{step}"
-        name = "".join(filter(str.isprintable, name))
-        with _ended_by_signals():
-            branch = grow(replace(plan, is_quiet=True), name=name, capture=True, has_stdin=False)
-        calls, tokens = self.spent.calls + plan.budget.calls, self.spent.tokens + plan.budget.tokens
-        self.spent = Cost(forks=self.spent.forks + 1, calls=calls, tokens=tokens)
-        broken = Trial(step=step, repair=repair, verdict="broken", said=branch.summary)
+    def _side_by_side(self, wanted: int) -> int:
+        """A trial too many must not act outside, nor leave the others less than they would have alone."""
+        if self._elsewhere is None or self._elsewhere.acts or self.limit.tokens < MAX_TOKENS:
+            return 1
+        affordable = (self.limit.calls - self.spent.calls) // max(self.calls_each, 1)
+        return max(min(wanted, affordable, self.limit.forks - self.spent.forks), 1)
+
+    def _fork(self, step: Step, repair: Repair | None, name: str | None, times: int) -> list[Grown]:
+        options = self._options.copy()
+        options["max_calls"] = min(self.limit.calls - self.spent.calls, self.calls_each)
+        options["max_tokens"] = max(self.limit.tokens - self.spent.tokens, 0) // times
+        if self._elsewhere:
+            forks = self._elsewhere.fork(step, repair, options, name, times)
+        else:
+            with _ended_by_signals():
+                forks = [self._here.fork(step, repair, options, name)]
+        self.repeats_answers |= any(each.repeats_answers for each in forks)
+        return forks
+
+    def _judged(self, branch: Forked, broken: Trial, name: str) -> Trial:
+        step, repair = broken.step, broken.repair
         if branch.result == "stopped":
             self._check_calls_and_tokens()
             return replace(broken, allow=branch.allow[:1], was_refused=True)
@@ -173,34 +184,3 @@ def _ended_by_signals() -> Iterator[None]:
             with suppress(BlockingIOError):
                 if _ENDING_SIGNALS.intersection(heard.recv(4096, socket.MSG_DONTWAIT)):
                     raise KeyboardInterrupt
-
-
-def live_in(plan: Plan) -> list[str]:
-    """The tools, and the hosts other than a model's, that a fork calls for real."""
-    models = {step.request["url"].split("/")[2] for step in plan.run.steps.values() if "://" in _model_url(step)}
-    others = any(step.kind == "http" for step in plan.run.steps.values())
-    hosts = [host for host, route in plan.routing.hosts.items() if route == "live" and (others or host not in models)]
-    called = [step for step in plan.run.steps.values() if step.kind not in (*content.HTTP_KINDS, "human")]
-    tools = [step.name for step in called if route_of(step, plan.routing) == "live"]  # what a pattern stands for
-    return list(dict.fromkeys([*plan.routing.live_tools, *tools, *hosts]))
-
-
-def _model_url(step: Step) -> str:
-    return str(step.request.get("url", "")) if step.kind == "model" else ""
-
-
-def _give_outcome(plan: Plan, repair: Repair) -> None:
-    """As it was stored, with its types: the faulty result's are no guide."""
-    donor = repair.donor
-    if outcome := donor.outcome("result"):
-        details = {name: donor.details[name] for name in ("role",) if name in donor.details}
-        given = {"outcomes": [{"channel": "result", "value": outcome.value}], "state": "ok", "details": details}
-        plan.overrides[repair.target.id], plan.options["result"] = given, content.result(donor)
-    else:
-        plan.overrides[repair.target.id] = Canned(status=content.head(donor)["status"], body=content.received(donor))
-
-
-def _recorded_answers(plan: Plan) -> list[str]:
-    """What people said after the cut. With nobody at hand, a fork would stop at the first question."""
-    answers = [content.result(step) for step in plan.cut.later if step.kind == "human" and step.state == "ok"]
-    return [each if isinstance(each, str) else json.dumps(each) for each in answers]
