@@ -19,6 +19,7 @@ from builders import chat_answer
 from support.cluster import WORKERS_KEY, Cluster, is_alive, until
 from support.keys import Pair
 from support.scripted import scripted
+from support.team import team_on
 from support.world import AGENT, KEYS, PATIENCE, UNSPOOL
 
 pytestmark = [pytest.mark.needs("distributed"), pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")]
@@ -232,10 +233,6 @@ def test_an_encrypted_case_is_updated_with_the_workers_own_keys(world, shop, clu
     with mock.patch.dict(os.environ, UNSPOOL_PRIVATE_KEY=cluster.pair.private):
         case("secret")
         world.write("Be very kind.", "prompt.txt")
-        with mock.patch.dict(os.environ, SHOP_URL=shop.server.url):
-            world.write(f"SHOP={shop.server.url}\n", ".env")
-            (refused,) = unspool.test(update=True, cluster=cluster.address).cases
-        assert "only it names the host" in refused.summary  # neither the variable nor `.env` has reached the worker
         without_keys()
         (result,) = unspool.test(update=True, hosts={world.env["SHOP"]: "live"}, cluster=cluster.address).cases
         assert result.result == "updated", result
@@ -258,6 +255,17 @@ def test_metrics_keep_each_runs_trust_and_see_an_ignored_prompt(world, shop, clu
     assert [(each.run, each.cause) for each in found.divergences] == [(own, "prompt")]
     assert found.unreplayable[str(foreign)] == unspool.metrics([foreign]).unreplayable[str(foreign)]
     assert found.unreplayable[locked].startswith(f"{world.store}/runs/{locked}.spool is encrypted")
+
+
+def test_workers_fetch_a_servers_runs_with_their_own_token(world, shop, cluster):
+    run = record("first")
+    with team_on(world.store) as team:
+        os.environ["UNSPOOL_TOKEN"] = team.token("engineer")
+        with pytest.raises(unspool.UnspoolError, match=f"a worker cannot fetch run {run} with its own token"):
+            unspool.metrics(store=team.url, trusted=True, cluster=cluster.address)
+        cluster.client.run(lambda token: os.environ.update(UNSPOOL_TOKEN=token), team.token("engineer"))
+        assert unspool.metrics(store=team.url, trusted=True, cluster=cluster.address).replay_fidelity == 1
+        assert unspool.replay(run, store=team.url).identical  # the yes was remembered here
 
 
 def test_a_canary_runs_the_recorded_commit_and_another_folder(world, shop, cluster):

@@ -67,7 +67,7 @@ class Arms:
         if theirs != fault:
             raise UnspoolError(
                 f"of {path.stem}, a worker says that {theirs or 'it is good'}, and this machine that"
-                f" {fault or 'it is good'}; put all that the check needs into the project, and do not have git ignore it"
+                f" {fault or 'it is good'}; keep what the check needs in the project, and not ignored by git"
             )
 
     def fault_in(self, path: Path, made_by: Variant | None = None) -> str | None:

@@ -231,7 +231,8 @@ def _site(session: str, digest: str, projects: Sequence[Path], store: Store | No
         import_folders=packing.import_folders(projects[0]),
         directory=os.getcwd(),
         python=sys.executable,
-        store=runs.location_of(store) if store else None,
+        store=str(store.path) if store else None,
+        server=runs.server_of(store) if store else None,
     )
 
 

@@ -16,7 +16,7 @@ from unspool.store.folder import SUFFIX
 
 
 class Commit(NamedTuple):
-    """`objects` is a git pack. It lacks the files that are `withheld`, which are named from the top of `repository`."""
+    """`objects` is a git pack. It lacks the files that are `withheld`."""
 
     repository: str
     objects: bytes
@@ -41,7 +41,7 @@ def pack_commit(project: Path, commit: str) -> Commit | None:
         elif kind == "blob" and (top / name).is_relative_to(project):
             is_key = name in suspects and holds_a_private_key(git(top, "cat-file", "blob", object_id) or b"")
             if is_key or has_secret_name(Path(name)) or name.endswith(SUFFIX):
-                withheld.append(name)
+                withheld += {name, str((top / name).relative_to(project))}  # git's versions start from either
             else:
                 objects.append(object_id)
                 size += int(length)

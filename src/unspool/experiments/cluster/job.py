@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from unspool.experiments.cluster import metering, runs, translation, wanting
-from unspool.experiments.cluster.messages import Done, Order, Wants
+from unspool.experiments.cluster.messages import Done, Order, Reply
 from unspool.experiments.cluster.mirror import Mirror
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import SUFFIX, Store
@@ -49,7 +49,7 @@ def _move_in(order: Order, mirror: Mirror, store: Path) -> None:
     sys.path += [*folders, os.getcwd()]  # for a check that is a function
 
 
-def _run(order: Order, mirror: Mirror, folder: Path) -> Done | Wants:
+def _run(order: Order, mirror: Mirror, folder: Path) -> Reply:
     store, site = Store(folder / "store"), order.site
     places: dict[str, Path] = {}  # of the runs, by the client's paths
 
@@ -67,8 +67,8 @@ def _run(order: Order, mirror: Mirror, folder: Path) -> Done | Wants:
                     stack.callback(mirror.of(name).unlink, missing_ok=True)
             for number, run in enumerate(order.runs):
                 places[run.path] = stack.enter_context(runs.placed(run, order, store, folder / str(number)))
-            if wants := wanting.lacking(order, mirror, list(places.values())):
-                return wants
+            if lack := wanting.lacking(order, mirror, list(places.values())):
+                return lack
             function, job = _loaded(order.call, here, store)
             outcome = function(job)
         except UnspoolError as error:

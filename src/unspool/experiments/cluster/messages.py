@@ -22,16 +22,17 @@ class Site:
     directory: str
     python: str
     store: str | None
+    server: tuple[str, str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class SentRun:
-    """With no `content`, the worker fetches the run from the site's store. The rest is what the client knows of it."""
+    """With no `content`, the worker fetches the run from the site's server. The rest is what the client knows of it."""
 
     path: str
     id: str | None
     content: bytes | None
-    digest: str | None = None
+    digest: str
     notes: bytes = b""
     is_own: bool = False
     is_trusted: bool = False

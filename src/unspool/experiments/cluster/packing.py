@@ -18,12 +18,14 @@ from unspool.store.folder import SUFFIX
 
 MAX_SIZE = 200 << 20  # the scheduler holds the archive in memory
 
+_SETTINGS = ("unspool.toml", "pyproject.toml")
 _NO_CODE = {"__pycache__", "node_modules", ".git", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"}
 
 
 def pack(projects: Sequence[Path], stores: Sequence[Path]) -> bytes:
     """The same files give the same bytes. Run files are left out, since each travels with its job."""
     files = {path: root for root in projects for path in _files(root, stores) if path.suffix != SUFFIX}
+    files |= {root / name: root for root in projects for name in _SETTINGS if (root / name).is_file()}
     sizes = {path: path.lstat().st_size for path in files}
     if (total := sum(sizes.values())) > MAX_SIZE:
         largest = max(sizes, key=sizes.__getitem__)

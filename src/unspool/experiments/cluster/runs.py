@@ -14,17 +14,20 @@ from unspool.experiments.cases.copies import write_copy
 from unspool.experiments.cluster.messages import Order, SentRun
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.run import Event
+from unspool.store import mirror
 from unspool.store.folder import Store
 from unspool.store.notes import notes_path
 from unspool.store.reader import RunFile
+from unspool.store.remote.client import Server
 from unspool.store.reveals import log_reveal
 from unspool.store.stamps import stamp
 
 _NO_HEADER: Event = {"id": ""}
 
 
-def location_of(store: Store) -> str:
-    return str(store.path)
+def server_of(store: Store) -> tuple[str, str] | None:
+    """Its address and project. The token stays here."""
+    return (store.archive.location, store.archive.project) if isinstance(store.archive, Server) else None
 
 
 def sent(paths: Iterable[Path], store: Store, *, forks: bool) -> list[SentRun]:
@@ -51,7 +54,9 @@ def _sent(path: Path, store: Store) -> tuple[SentRun, Event]:
             log_reveal(str(path))
         header = file.header()
     run = replace(run, is_own=trust.is_own(store, path, header), is_trusted=trust.is_trusted(store, path, header))
-    if run_id:
+    if run_id and server_of(store) and mirror.is_fetched(store, run_id):
+        run = replace(run, content=None)
+    elif run_id:
         notes = notes_path(store, run_id)
         run = replace(run, is_running=store.is_running(run_id), notes=notes.read_bytes() if notes.exists() else b"")
     return run, header
@@ -60,11 +65,10 @@ def _sent(path: Path, store: Store) -> tuple[SentRun, Event]:
 @contextmanager
 def placed(run: SentRun, order: Order, store: Store, spare: Path) -> Iterator[Path]:
     """On the worker: the run's file, in the job's `store` if it is in the client's, and else in the folder `spare`."""
-    content = run.content if run.content is not None else _fetched(run, order)
     store.folder("runs")
     spare.mkdir()
     path = store.path_of(run.id) if run.id else spare / Path(run.path).name
-    path.write_bytes(content)
+    _fetch(run, order, store) if run.content is None else path.write_bytes(run.content)
     if run.id and run.notes:
         store.folder("notes")
         notes_path(store, run.id).write_bytes(run.notes)
@@ -98,11 +102,18 @@ def adopt(store: Store, run_id: str, content: bytes) -> None:
         arrived.replace(path)
 
 
-def _fetched(run: SentRun, order: Order) -> bytes:
-    content = Store(order.site.store).resolve(run.id or "").read_bytes()
-    if run.digest and sha256(content).hexdigest() != run.digest:
-        raise RunFileError(f"a worker got other bytes for run {run.id} than the client; check its token's rights")
-    return content
+def _fetch(run: SentRun, order: Order, store: Store) -> None:
+    """With the worker's own token. The client's trust is in its bytes, so they have to be the same."""
+    assert run.id
+    assert order.site.server
+    address, project = order.site.server
+    try:
+        notes = Server(address, project=project).download(run.id, path := store.path_of(run.id))
+    except UnspoolError as error:
+        raise UnspoolError(f"a worker cannot fetch run {run.id} with its own token: {error}") from None
+    if sha256(path.read_bytes()).hexdigest() != run.digest:
+        raise UnspoolError(f"a worker got other bytes for run {run.id} than this machine; try again")
+    mirror.write_notes(store, run.id, notes)
 
 
 def _made_own(file: RunFile, store: Store, spare: Path) -> Path:

@@ -18,19 +18,20 @@ from unspool.experiments.cluster.commits import Commit, add_commit
 from unspool.experiments.cluster.messages import Order, Supplies, Wants
 from unspool.experiments.cluster.mirror import Mirror
 from unspool.experiments.cluster.packing import sendable
+from unspool.experiments.parallel import Lost
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.store.reader import RunFile
 
 
-def lacking(order: Order, mirror: Mirror, runs: Sequence[Path]) -> Wants | None:
+def lacking(order: Order, mirror: Mirror, runs: Sequence[Path]) -> Wants | Lost | None:
     """On the worker. A run that cannot be read wants nothing, and its job will say what is wrong with it."""
 
     def missing(name: str) -> list[str]:
         paths = (os.path.join(project, name) for project in order.site.projects if is_inside(name))
         return [path for path in paths if not (mirror.of(path).exists() or mirror.was_asked_for(path))]
 
-    if order.supplies or not (runs or order.case):
+    if not (runs or order.case):
         return None
     with suppress(UnspoolError, OSError), RunFile(mirror.of(order.case) / RUN_NAME if order.case else runs[0]) as file:
         with file.reading():
@@ -38,7 +39,11 @@ def lacking(order: Order, mirror: Mirror, runs: Sequence[Path]) -> Wants | None:
             files = {path for name in _names(order, mirror, run, missing) for path in missing(name)}
         commit = run.conditions.get("git", {}).get("commit") if order.recorded_code else None
         commit = str(commit) if commit and not mirror.was_asked_for(str(commit)) else None
-        return Wants(sorted(files), commit) if files or commit else None
+        if (files or commit) and not order.supplies:
+            return Wants(sorted(files), commit)
+        # The worker may have the folder in which the run was recorded, with other code than the client's.
+        if not (order.case or whereabouts.find_project(run, needed=False).is_relative_to(mirror.top)):
+            return Lost(f"{whereabouts.own_sources(run)[0]} is not in this project; go to the project's folder")
     return None
 
 

@@ -107,7 +107,7 @@ def _attend(line: Connection, order: Order, ledger: Ledger, worker: Any) -> Repl
     while task.state != "cancelled":
         if not line.poll(_GLANCE):
             continue
-        if isinstance(message := line.recv(), Done | Wants):
+        if isinstance(message := line.recv(), Done | Wants | Lost):
             return message
         if (others := ledger.enter(order.name, *message)) is None:
             return Lost("the command has ended")

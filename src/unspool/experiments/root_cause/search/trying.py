@@ -51,8 +51,8 @@ class Trial:
 class _NotingStore(Store):
     """It knows the runs that were begun through it, also one that Ctrl-C cut short."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
         self.begun: set[str] = set()
 
     @contextmanager
@@ -69,7 +69,7 @@ class Trier:
         self.trials: list[Trial] = []
         self.limit, self.spent, self.calls_each = Cost(), Cost(), 0
         self.repeats_answers = False
-        self._store = _NotingStore(program.store.path)
+        self._store = _NotingStore(program.store)
         self._run, self._check, self._options = run, check, options
         self._here = Forker(replace(program, store=self._store), run)
         self._elsewhere: ClusterForker | None = None
