@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unspool.experiments import checkout
+from unspool.experiments import checkout, trust
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Event, status_of
 from unspool.model.version import VERSION
@@ -52,6 +52,8 @@ class NewRun:
                 writer.close()
             if self.signer:
                 self.signer.sign(self.store, self.id, writer.digest)
+            if self.store.archive:  # its stamp will not count once it has been away
+                trust.remember(self.store, self.path, as_own=True)
         return status_of(position.summary.get("finish"), closing[-1] if is_sealed else None), position
 
 
@@ -71,10 +73,12 @@ def new_run(
     signer: Signer | None = None,
     variables: Mapping[str, str] | None = None,
     has_code: bool = True,
+    is_real: bool = False,
 ) -> Iterator[NewRun]:
     """Inside the block, the run is `running` and its key is held.
 
-    `variables` may hold credentials, beside the environment.
+    `variables` may hold credentials, beside the environment. A run that `is_real` is no experiment, so it reaches
+    a server even if it is killed.
     """
     check_name(header["name"])
     git, settings = checkout.git_state(root) if has_code else None, conditions["settings"]
@@ -90,6 +94,8 @@ def new_run(
             *([{"type": "patch", "body": git.patch}] if git and git.patch else []),
         ]
         try:
+            if is_real:
+                store.mark_for_upload(run_id)
             journal = Journal(str(path), RunWriter.create(str(path), envelope), credentials, on_fault=_refuse)
             for event in events:
                 journal.add(event)

@@ -21,7 +21,7 @@ Ask = Callable[[str], bool]  # is given a foreign run's command, and says whethe
 
 # What a replay must see just as the recording did.
 _RECORDED_SETTINGS = ("tools", "own_packages", "secrets", "not_secrets")
-_PRIVATE_KEYS = ("UNSPOOL_PRIVATE_KEY", "UNSPOOL_SIGNING_KEY")
+_PRIVATE_KEYS = ("UNSPOOL_PRIVATE_KEY", "UNSPOOL_SIGNING_KEY", "UNSPOOL_TOKEN")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +144,7 @@ def without_code(store: Store, file: RunFile, run: Recording, argv: list[str]) -
 
 
 def _environment() -> dict[str, str]:
-    """The program gets the key of its own run, and needs no other."""
+    """The program gets the key of its own run, and needs no other, nor a way into the team's store."""
     return {name: value for name, value in os.environ.items() if name not in _PRIVATE_KEYS}
 
 

@@ -54,10 +54,11 @@ def record(
     header = {"name": name, "tags": dict(tags or {}), "command": command, "cwd": os.path.relpath(os.getcwd(), root)}
     conditions = {"hash_seed": hash_seed, "settings": settings}
     protection = project_policy(root, scope).for_run(tags or {})
+    signer = Signer.of(chosen, root)
 
     with (
         supervisor.job_folder() as folder,
-        new_run(home, root, header, conditions, protection=protection, signer=Signer.of(chosen, root)) as run,
+        new_run(home, root, header, conditions, protection=protection, signer=signer, is_real=True) as run,
     ):
         job = {"mode": "record", "run": str(run.path), "root": str(root), "store": str(home.path), "settings": settings}
         try:
@@ -73,6 +74,7 @@ def record(
         if (folder / "others").exists():
             closing.insert(0, {"type": "escape", "what": "a second Python program", "advice": _SECOND_PROCESS})
         run_status, position = run.close(closing)
-        return Recorded(
-            id=run.id, status=run_status, exit_status=status, steps=position.steps, not_captured=list(position.gaps)
-        )
+    home.send([run.id])
+    return Recorded(
+        id=run.id, status=run_status, exit_status=status, steps=position.steps, not_captured=list(position.gaps)
+    )

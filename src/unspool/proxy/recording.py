@@ -66,6 +66,7 @@ class OpenRun:
                     conditions,
                     protection=place.policy.for_run(tags),
                     signer=place.signer,
+                    is_real=True,
                 )
             )
             with RunFile(run.path) as file:
@@ -132,4 +133,6 @@ def record_through_proxy(
                 raise
             status = supervisor.wait(process)
             client.drain()
-        return run.close(status)
+        recorded = run.close(status)
+    place.store.send([recorded.id])
+    return recorded

@@ -17,9 +17,11 @@ from unspool.proxy.server import Proxy
 from unspool.proxy.traffic import Traffic
 from unspool.store.credentials import Credentials
 from unspool.store.journal import Journal
+from unspool.store.remote.uploader import Uploader, spool_limit
 from unspool.store.writer import Position, RunWriter
 
 _TICK = 0.1
+_AT_EXIT = 2.0  # seconds given to uploads
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Standing:
                 )
         self._groups: dict[str | None, _Group] = {}
         self._lock = threading.Lock()
+        self._uploader = Uploader(self._place.store, spool_limit(), warn) if self._place.store.archive else None
 
     def serve(self, should_stop: Callable[[], bool]) -> None:
         pause = threading.Event()
@@ -67,6 +70,8 @@ class Standing:
                     self._close(lambda group: not group.requests and monotonic() - group.quiet_since > self._idle)
         finally:
             self._close(lambda _: True)
+            if self._uploader and not self._uploader.flush(_AT_EXIT):
+                self._place.store.send([])
 
     @contextmanager
     def _traffic_for(self, name: str | None) -> Iterator[Traffic]:
@@ -83,6 +88,8 @@ class Standing:
     def _open(self, name: str | None) -> _Group:
         facts = {"upstreams": self.proxy.upstreams, "port": self.proxy.port, "standing": True}
         try:
+            if self._uploader:
+                self._uploader.check_room()
             run = OpenRun(self._place, name, self._tags, [], facts)
         except (OSError, UnspoolError) as error:
             self._warn(f"a run passes unrecorded: {error}")
@@ -98,4 +105,6 @@ class Standing:
             if group.run and group.requests:  # stopped in mid-answer: with no `finish`, the run is incomplete
                 group.run.journal.close()
             if group.run:
-                self._recorded(group.run.close(0, None if group.requests else group.lasted))
+                self._recorded(done := group.run.close(0, None if group.requests else group.lasted))
+                if self._uploader:
+                    self._uploader.take(done.id)

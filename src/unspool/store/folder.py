@@ -10,7 +10,7 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -119,6 +119,21 @@ class Store:
             with suppress(OSError):
                 lock.unlink()
             os.close(descriptor)
+
+    def mark_for_upload(self, run_id: str) -> None:
+        """Where there is a server, the run goes to it once it is no longer `running`, however it ends."""
+        if self.archive:
+            os.close(os.open(self.folder("outbox") / run_id, os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def send(self, run_ids: Sequence[str], *, keep: bool = False) -> None:
+        """Where there is a server, send it these finished runs. It waits only briefly, and never raises.
+
+        With `keep`, they stay here too, as fetched runs do.
+        """
+        if self.archive:
+            from unspool.store.remote.sending import send_off
+
+            send_off(self, run_ids, keep=keep)
 
     def is_running(self, run_id: str) -> bool:
         try:

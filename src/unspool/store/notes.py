@@ -35,12 +35,16 @@ def key_of_run(store: Store, run_id: str) -> DataKey | None:
 
 
 def add_note(store: Store, run_id: str, kind: str, fields: Mapping[str, Any], *, clear: bool = False) -> None:
+    if store.archive and not store.has(run_id) and not store.is_running(run_id):
+        store.resolve(run_id)
     key = None if clear or not store.path_of(run_id).exists() else key_of_run(store, run_id)
     note = as_stored({"type": kind, "at": time.time(), **fields}, key)
-    if store.archive and (store.path / "fetched" / run_id).exists():  # else it goes with the run
+    if store.archive and (was_sent := _is_sent(store, run_id)):  # else it goes with the run
         store.archive.add_notes(run_id, [note])
     store.folder("notes")
     add_record(notes_path(store, run_id), kind, note)
+    if store.archive and not was_sent and _is_sent(store, run_id):  # it has left just now
+        store.archive.add_notes(run_id, [note])
 
 
 def merge_notes(store: Store, run_id: str, given: Sequence[Note]) -> None:
@@ -100,6 +104,10 @@ def as_stored(note: Note, key: DataKey | None) -> Note:
     known = {name: note[name] for name in ("type", "at") if name in note}
     fields = {name: value for name, value in note.items() if name not in known}
     return known | {"encrypted": key.encrypt_json(fields, f"note {note['type']}")} if key else note
+
+
+def _is_sent(store: Store, run_id: str) -> bool:
+    return (store.path / "fetched" / run_id).exists() or not (store.has(run_id) or store.is_running(run_id))
 
 
 def _opened(store: Store, run_id: str, found: list[Note]) -> Iterator[Note]:

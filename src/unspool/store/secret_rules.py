@@ -58,6 +58,7 @@ SHAPES = [
     (b"gho_", _START + rb"(gho_\w{30,})"),
     (b"github_pat_", _START + rb"(github_pat_\w{30,})"),
     (b"glpat-", _START + rb"(glpat-[\w-]{20,})"),
+    (b"usp_", rb"(usp_[0-9a-f]{12}_[0-9a-f]{48})"),  # a team server's
     (b"xox", _START + rb"(xox[abprs]-[\w-]{16,})"),
     (b"AKIA", _START + rb"(AKIA[0-9A-Z]{16})(?![\w+/])"),
     (b"ASIA", _START + rb"(ASIA(?=[A-Z]*\d)[0-9A-Z]{16})(?![\w+/])"),

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unspool.capture import providers, seams
 from unspool.capture.environment import peek
@@ -38,8 +38,12 @@ from unspool.service.values import global_names, is_incomplete, own_modules
 from unspool.store.folder import Store, new_id
 from unspool.store.settings import find_root, load_settings
 
+if TYPE_CHECKING:
+    from unspool.store.remote.uploader import Uploader
+
 _START_UP_ROOM = 2 << 20
 _AT_EXIT = 5.0  # seconds given to the writer
+_UPLOADS_AT_EXIT = 2.0
 _REQUESTS = ("asgi", "wsgi")
 _APP = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w.]*(\(\))?")
 _TRACE = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
@@ -55,12 +59,15 @@ def start_recorder(file: str | None) -> Recorder | None:
 
 
 class Recorder:
+    _uploader: Uploader | None
+
     def __init__(self, file: str | None) -> None:
         root = find_root(os.getcwd())
         self.settings = settings = asdict(chosen := load_settings(root))
         self._safeguards = Safeguards(chosen, root)
         self._rate = _sample_rate(settings["sample_rate"])
         self._project, self._store = Project(str(root), settings["own_packages"]), Store()
+        self._new_uploader = _uploaders_for(self._store)
         if file and "-packages/" in file:
             settings["own_packages"].append(file.rpartition("-packages/")[2].partition("/")[0].removesuffix(".py"))
             self._project.adopt(settings["own_packages"][-1])
@@ -79,17 +86,34 @@ class Recorder:
             seams.install(settings, [str(self._store.path)], {"exec": _executing}, variables=variables)
         cover_start_up(self._starting)
         providers.catch_up()
-        before_leaving(partial(self.flush, _AT_EXIT))
+        before_leaving(self._leave)
         os.register_at_fork(after_in_child=self._begin_process)
+        with muted():  # else no thread is started before the first run, since a server may be about to fork
+            if self._store.archive and any(self._store.path.glob("outbox/*")):
+                self._uploader = self._new_uploader()
 
     def counts(self) -> dict[str, Any]:
         writer = self._writer
-        counted = {name: writer.counts[name] for name in ("written", "sampled_out", "lost")} if writer else {}
+        counted: dict[str, Any] = (
+            {name: writer.counts[name] for name in ("written", "sampled_out", "lost")} if writer else {}
+        )
+        if uploader := self._uploader:
+            counted |= {"uploaded": uploader.uploaded, "waiting": uploader.waiting, "refused": uploader.refused}
+            counted |= {"upload_error": uploader.trouble}
         return counted | {"enabled": not (writer and writer.is_switched_off), "buffered_bytes": self._room.used}
 
     def flush(self, timeout: float) -> bool:
         with muted():
-            return self._writer is None or self._writer.flush(timeout)
+            deadline = time.monotonic() + timeout
+            is_written = self._writer is None or self._writer.flush(timeout)
+            return is_written and (self._uploader is None or self._uploader.flush(deadline - time.monotonic()))
+
+    def _leave(self) -> None:
+        with muted():
+            if self._writer:
+                self._writer.flush(_AT_EXIT)
+            if self._uploader:
+                self._uploader.flush(_UPLOADS_AT_EXIT)
 
     def begin(self, entry: Entry, given: Callable[[Session], Any], trace: str | None = None) -> Running | None:
         with muted():
@@ -143,6 +167,7 @@ class Recorder:
     def _begin_process(self) -> None:
         """A forked worker has none of its parent's threads or runs."""
         self._writer: Writer | None = None
+        self._uploader = None
         self._room, self._serial, self._lock = Room(int(self.settings["max_buffer_mb"] * 1e6)), count(), RLock()
 
     def _first_run(self, entry: Entry, given: Callable[[Session], Any]) -> Writer:
@@ -153,7 +178,8 @@ class Recorder:
                 self._preamble.start_up += without_fetched_work(self._start_up.take()[0], texts)
                 discovery.resolve_now(self.settings["tools"])
                 self._app = self._find_app()
-                self._writer = Writer(self._store, self._room, self._preamble, self._safeguards)
+                self._uploader = self._uploader or self._new_uploader()
+                self._writer = Writer(self._store, self._room, self._preamble, self._safeguards, self._uploader)
             return self._writer
 
     def _end_start_up(self) -> None:
@@ -169,6 +195,14 @@ class Recorder:
         found: dict[str, Any] = {"app": app, "script": script and self._project.portable(script)}
         found |= {"package": sys.modules["__main__"].__package__, "factory": "--factory" in command_line()}
         return {name: value for name, value in found.items() if value}
+
+
+def _uploaders_for(store: Store) -> Callable[[], Uploader | None]:
+    if not store.archive:
+        return lambda: None
+    from unspool.store.remote.uploader import Uploader, spool_limit
+
+    return partial(Uploader, store, spool_limit(), partial(_log.warning, "%s"), muted)
 
 
 def _is_an_app(value: Any) -> bool:

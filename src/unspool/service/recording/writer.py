@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unspool.engine.scope import muted
 from unspool.model.run import Event
@@ -25,6 +25,9 @@ from unspool.store.secret_rules import looks_random
 from unspool.store.stamps import stamp
 from unspool.store.tags import change_tags
 from unspool.store.writer import RunWriter, encode_json
+
+if TYPE_CHECKING:
+    from unspool.store.remote.uploader import Uploader
 
 _TICK = 0.5
 _LONG_RUN = 5.0  # seconds after which a run's entries are written as it goes, so that a kill leaves them
@@ -50,11 +53,13 @@ class Unwritten:
 
 
 class Writer:
-    def __init__(self, store: Store, room: Room, preamble: Preamble, safeguards: Safeguards) -> None:
+    def __init__(
+        self, store: Store, room: Room, preamble: Preamble, safeguards: Safeguards, uploader: Uploader | None
+    ) -> None:
         self.counts = Counter[str]()
         self.is_switched_off = os.path.exists(store.path / "off")
         self._store, self._room, self._preamble = store, room, preamble
-        self._safeguards = safeguards
+        self._safeguards, self._uploader = safeguards, uploader
         self._running: set[Unwritten] = set()
         self._queue: SimpleQueue[Any] = SimpleQueue()
         self._logged, self._open = -_LOG_EVERY, 0
@@ -124,7 +129,10 @@ class Writer:
 
     def _begin_file(self, run: Unwritten) -> Journal:
         run_id = run.header["id"]
+        if self._uploader:
+            self._uploader.check_room()
         _, path = run.files.enter_context(self._store.new_run(run_id))
+        self._store.mark_for_upload(run_id)
         credentials = self._preamble.credentials()
         run.written_tags = dict(run.tags)
         writer = RunWriter.create(str(path), self._safeguards.begin(run.written_tags, run.files))
@@ -156,6 +164,8 @@ class Writer:
             with suppress(OSError):  # on a full disk, an empty file would pass for a damaged run
                 if self._store.path_of(run_id).stat().st_size < 512:
                     self._store.path_of(run_id).unlink()
+        if journal and self._uploader:
+            self._uploader.take(run_id)
 
     def _finish_file(self, run: Unwritten, journal: Journal) -> None:
         run_id, digest, is_sealed = run.header["id"], journal.digest, journal.open and not run.pending.is_lost

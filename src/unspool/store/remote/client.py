@@ -76,7 +76,7 @@ class Server(Archive):
         return notes
 
     def upload(self, path: Path, notes: Sequence[Json] = ()) -> bool:
-        with RunFile(path) as run, open(path, "rb") as file:
+        with RunFile(path, logged=False) as run, open(path, "rb") as file:
             packed, size = pack_notes(notes), os.fstat(file.fileno()).st_size
             headers = {NOTES_LENGTH: str(len(packed)), "Content-Length": str(len(packed) + size)}
             pieces = (os.pread(file.fileno(), min(1 << 20, size - at), at) for at in range(0, size, 1 << 20))
