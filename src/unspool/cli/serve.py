@@ -24,8 +24,18 @@ from unspool.model.errors import UnspoolError
 )
 @click.option("--max-upload-mb", type=click.IntRange(1), default=256, metavar="N", help="The largest run file (256).")
 @click.option("--prune-every", default="1h", metavar="TIME", help="How often the retention rules are applied (1h).")
+@click.option(
+    "--trace-quiet", default="1min", metavar="TIME", help="An OTLP trace is whole after this long with no span (1min)."
+)
 def command(
-    host: str, port: int, tls_cert: Path | None, tls_key: Path | None, rate: float, max_upload_mb: int, prune_every: str
+    host: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    rate: float,
+    max_upload_mb: int,
+    prune_every: str,
+    trace_quiet: str,
 ) -> None:
     """Serve the store to a team: the web debugger, and the API that recorders and commands use. It runs no run's code.
 
@@ -41,8 +51,16 @@ def command(
 
     if tls_key and not tls_cert:
         raise UnspoolError("--tls-key is a certificate's; add --tls-cert")
-    limits = {"rate": rate, "max_upload": max_upload_mb << 20, "prune_every": span_of(prune_every).total_seconds()}
-    options = Options(host=host, port=port, certificate=tls_cert, certificate_key=tls_key, **limits)  # type: ignore[arg-type]
+    options = Options(
+        host=host,
+        port=port,
+        certificate=tls_cert,
+        certificate_key=tls_key,
+        rate=rate,
+        max_upload=max_upload_mb << 20,
+        prune_every=span_of(prune_every).total_seconds(),
+        trace_quiet=span_of(trace_quiet).total_seconds(),
+    )
     logging.basicConfig(format="%(asctime)s unspool: %(message)s")
     logging.getLogger("unspool").setLevel(logging.INFO)
     with open_backend() as backend, serving_team(backend, options) as address, until_stopped():

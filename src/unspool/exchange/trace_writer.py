@@ -40,10 +40,11 @@ def write_trace(
     key: str = "",
     credentials: Credentials | None = None,
     protection: Protection | None = None,
+    run_id: str | None = None,
 ) -> str:
     """Store the trace as a new run, and return its id. It has no stamp: nobody here saw it happen."""
     credentials = credentials.twin() if credentials else Credentials(os.environ)
-    with holding(protection) as envelope, store.new_run() as (run_id, path):
+    with holding(protection) as envelope, store.new_run(run_id) as (run_id, path):
         draft = path.with_name(f"{path.name}.importing")
         try:
             journal = Journal(str(draft), RunWriter.create(str(draft), envelope), credentials, on_fault=_refuse)

@@ -44,11 +44,12 @@ class Settings:
     sample_rate: float = 1.0
     max_buffer_mb: float = 64
     objectives: dict[str, Any] = field(default_factory=dict)
-    # These four are checked where they are used, so that a slip in one does not stop every command.
+    # These five are checked where they are used, so that a slip in one does not stop every command.
     encryption: dict[str, Any] = field(default_factory=dict)
     signing: dict[str, Any] = field(default_factory=dict)
     redaction: dict[str, Any] = field(default_factory=dict)
     retention: dict[str, Any] = field(default_factory=dict)
+    signin: dict[str, Any] = field(default_factory=dict)
 
 
 def _is_name(value: object) -> bool:
@@ -89,6 +90,7 @@ _SHAPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "signing": (lambda value: isinstance(value, dict), 'a table, such as { key_file = "signing.pem" }'),
     "redaction": (lambda value: isinstance(value, dict), 'a table, such as { paths = ["$.customer.name"] }'),
     "retention": (lambda value: isinstance(value, dict), 'a table, such as { full = "30d", redacted = "1y" }'),
+    "signin": (lambda value: isinstance(value, dict), 'a table, such as { issuer = "https://id.example.com" }'),
     "children": (lambda value: isinstance(value, bool), "true or false"),
     "gate": (lambda value: isinstance(value, bool), "true or false"),
     "keep_random_bytes": (lambda value: isinstance(value, bool), "true or false"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,17 +21,23 @@ from unspool.server import app as common
 from unspool.server.answers import Json, refusal
 from unspool.server.guard import MAX_BODY, Guard
 from unspool.server.listening import listen, running
-from unspool.server.team import administering, chores, files
+from unspool.server.team import administering, chores, files, monitoring
 from unspool.server.team.callers import token_gate
+from unspool.server.team.chores import Chore
+from unspool.server.team.otlp import routes as otlp
+from unspool.server.team.otlp.decoding import MAX_REQUEST
+from unspool.server.team.otlp.receiver import Receiver
 from unspool.server.team.rules import enforce
+from unspool.server.team.signing_in import routes as signing_in
 from unspool.server.team.views import Views
+from unspool.store.settings import find_root
 
 _MIRRORED_FOR = 120.0  # seconds after its last use for which a run stays on this copy's disk
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`rate` is in requests a second for each token, `max_upload` in bytes, and `prune_every` in seconds."""
+    """`rate` is in requests a second for each token, `max_upload` in bytes, and the times in seconds."""
 
     host: str = "127.0.0.1"
     port: int = 0
@@ -39,18 +46,27 @@ class Options:
     rate: float = 500
     max_upload: int = 256 << 20
     prune_every: float = 3600
+    trace_quiet: float = 60
 
 
 def create_team_app(views: Views, options: Options) -> FastAPI:
     def limit_of(scope: Scope) -> int:
+        if scope["path"] == otlp.PATH:
+            return MAX_REQUEST
         is_a_run = scope["method"] == "PUT" and scope["path"].startswith("/api/v1/files/")
         return options.max_upload if is_a_run else MAX_BODY
 
-    routers = [*common.READING, *common.WRITING, files.router, administering.router]
+    routers = [*common.READING, *common.WRITING, files.router, administering.router, signing_in.api]
     app = common.bare_app(routers, health, [Depends(enforce)])
-    app.state.views, app.state.options = views, options
+    for router in (signing_in.router, otlp.router, monitoring.router):
+        app.include_router(router)
+    root, meters = find_root(os.getcwd()), monitoring.Meters()
+    app.state.views, app.state.options, app.state.meters = views, options, meters
+    app.state.sign_in = signing_in.configured(root, views.backend)
+    app.state.receiver = Receiver(views.backend, root, options.trace_quiet, meters)
     app.state.shelf_for, app.state.membership_of = views.shelf_for, views.membership_of
     app.add_middleware(Guard, gate=token_gate(views.backend, options.rate), limit_of=limit_of)
+    app.add_middleware(monitoring.Counting, meters=meters)  # outermost, so that it sees the guard's refusals
     return app
 
 
@@ -69,12 +85,15 @@ def serving_team(backend: Backend, options: Options) -> Iterator[str]:
     tls = _tls(options)
     with listen(options.host, options.port) as listener, job_folder(private=True) as folder:
         views = Views(backend, folder)
-        work: list[chores.Chore] = [
-            (0.5, backend.catch_up),
-            (_MIRRORED_FOR / 4, partial(views.forget_unused, _MIRRORED_FOR)),
-            (min(options.prune_every, 60), partial(chores.prune_if_due, backend, options.prune_every)),
+        app = create_team_app(views, options)
+        prune = partial(chores.prune_if_due, backend, options.prune_every, app.state.meters)
+        work = [
+            Chore("index", 0.5, backend.catch_up),
+            Chore("mirrors", _MIRRORED_FOR / 4, partial(views.forget_unused, _MIRRORED_FOR)),
+            Chore("retention", min(options.prune_every, 60), prune),
+            Chore("traces", min(options.trace_quiet / 4, 2), app.state.receiver.make_runs),
         ]
-        with running(create_team_app(views, options), listener, **tls), chores.doing(work):
+        with running(app, listener, **tls), chores.doing(work, app.state.meters):
             host = f"[{options.host}]" if ":" in options.host else options.host
             yield f"{'https' if tls else 'http'}://{host}:{listener.getsockname()[1]}"
 

@@ -8,45 +8,54 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
+from typing import NamedTuple
 
 from unspool.archives.backend import Backend, Viewer
 from unspool.model.errors import UnspoolError
+from unspool.server.team.monitoring import Meters
 from unspool.store.settings import find_root, load_settings
-
-Chore = tuple[float, Callable[[], object]]  # seconds of rest, and work that returns true to go on without one
 
 _log = logging.getLogger("unspool")
 _QUIET = 60.0  # seconds between two complaints of one chore
 
 
+class Chore(NamedTuple):
+    name: str
+    rest: float  # seconds
+    work: Callable[[], object]  # returns true to go on without a rest
+
+
 @contextmanager
-def doing(chores: Sequence[Chore]) -> Iterator[None]:
+def doing(chores: Sequence[Chore], meters: Meters) -> Iterator[None]:
     """Each in a thread of its own. All can be killed at any point, so none is waited for."""
     stopped = threading.Event()
     for chore in chores:
-        threading.Thread(target=_repeat, args=(*chore, stopped), daemon=True).start()
+        failed = meters.chore_failures.labels(chore.name).inc
+        threading.Thread(target=_repeat, args=(chore, failed, stopped), daemon=True).start()
     try:
         yield
     finally:
         stopped.set()
 
 
-def prune_if_due(backend: Backend, every: float) -> None:
+def prune_if_due(backend: Backend, every: float, meters: Meters) -> None:
     if load_settings(find_root(os.getcwd())).retention and backend.is_due("prune", every):
         for project in backend.projects():
             done = backend.archive(project, Viewer(name="the retention schedule")).prune(dry_run=False)
             if done["runs"] or done["problems"]:
                 _log.info("pruned %d runs of %s; %d had problems", len(done["runs"]), project, len(done["problems"]))
+        meters.retention_ran.set_to_current_time()
 
 
-def _repeat(rest: float, work: Callable[[], object], stopped: threading.Event) -> None:
+def _repeat(chore: Chore, failed: Callable[[], object], stopped: threading.Event) -> None:
     complained = -_QUIET
     while not stopped.is_set():
         try:
-            if work():
+            if chore.work():
                 continue
         except Exception as error:
+            failed()
             if monotonic() - complained >= _QUIET and not stopped.is_set():
                 complained, is_a_bug = monotonic(), not isinstance(error, UnspoolError)
-                _log.warning("background work failed, and is tried again: %s", error, exc_info=is_a_bug)
-        stopped.wait(rest)
+                _log.warning("the chore %s failed, and is tried again: %s", chore.name, error, exc_info=is_a_bug)
+        stopped.wait(chore.rest)

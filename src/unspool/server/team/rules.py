@@ -10,9 +10,9 @@ from unspool.server.team.callers import ABILITIES, caller_of
 PUBLIC = "public"
 
 _ROUTES = {
-    PUBLIC: "health index styles script asset",
-    "ask": "about",
-    "upload": "put_file",
+    PUBLIC: "health monitoring index styles script asset sign_in_offer begin_sign_in finish_sign_in",
+    "ask": "about sign_out",
+    "upload": "put_file take_spans",
     "read": (
         "list_runs search_runs list_conversations get_run get_timeline get_report get_branches get_decisions"
         " get_lineage get_diff list_steps get_step get_image get_raw list_matches get_why get_graph get_incident"

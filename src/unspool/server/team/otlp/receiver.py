@@ -1,0 +1,120 @@
+"""From requests to the inbox, and from the inbox to runs."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+
+from unspool.archives.backend import Backend, Viewer
+from unspool.archives.inbox import Batch, inbox_of
+from unspool.exchange.keys import key_of
+from unspool.exchange.trace_writer import write_trace
+from unspool.formats.traces.reader import SURPRISES
+from unspool.formats.traces.spans.assembly import assemble
+from unspool.formats.traces.spans.span import Span
+from unspool.formats.traces.trace import Trace
+from unspool.model.errors import RunFileError
+from unspool.server.problems import RefusedError
+from unspool.server.team.monitoring import Meters
+from unspool.server.team.otlp import packing
+from unspool.store.archive import ConflictError, UnavailableError
+from unspool.store.credentials import Credentials
+from unspool.store.folder import Store
+from unspool.store.keys.policy import project_policy
+from unspool.store.settings import load_settings
+
+_log = logging.getLogger("unspool")
+_VIEWER = Viewer(name="the OTLP receiver")
+_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+_LONGEST_NAME = 120
+
+
+class Receiver:
+    def __init__(self, backend: Backend, root: Path, quiet: float, meters: Meters) -> None:
+        self._backend, self._inbox, self._quiet, self._meters = backend, inbox_of(backend), quiet, meters
+        self._policy, self._key = project_policy(root), packing.inbox_key()
+        settings = load_settings(root)
+        # The server's environment is not the agent's, and a sender could test guesses against it.
+        self._credentials = Credentials({}, settings.secrets, settings.not_secrets)
+
+    def take(self, project: str, spans: list[Span], rejected: int) -> None:
+        """Once it returns, the spans are safe."""
+        if self._policy.protections and not self._key:
+            cause = "runs are encrypted here, and spans would wait for the rest of their trace in the clear"
+            raise RefusedError(501, "unavailable", f"{cause}; {packing.MAKE_A_KEY}")
+        if spans:
+            self._inbox.add(project, packing.pack(project, spans, self._credentials.twin(), self._key))
+        self._meters.spans.labels("taken").inc(len(spans))
+        self._meters.spans.labels("rejected").inc(rejected)
+
+    def make_runs(self) -> bool:
+        """Of some quiet traces; returns whether there were any. One that fails comes up again, and holds up no other.
+
+        A lease that runs out too soon only wastes work, since both copies then arrive at the same id.
+        """
+        batches, failure = self._inbox.borrow(self._quiet, lease=2 * self._quiet), None
+        for batch in batches:
+            try:
+                outcome = self._make_run(batch)
+                self._inbox.remove(batch)
+                self._meters.traces.labels(outcome).inc()
+            except UnavailableError:
+                raise
+            except Exception as error:
+                failure = error
+        if failure:
+            raise failure
+        return bool(batches)
+
+    def _make_run(self, batch: Batch) -> str:
+        spans = [span for piece in self._inbox.read(batch) for span in packing.unpack(batch, piece, self._key)]
+        if not spans:
+            return "repeated"
+        run_id, archive = _run_id(batch.trace, spans), self._backend.archive(batch.project, _VIEWER)
+        spans.sort(key=lambda span: (span.started or 0, span.id))
+        if (found := next((each for _, each in assemble(spans)), None)) is None:
+            return "no_agent"
+        if archive.version(run_id):
+            return "repeated"
+        if not isinstance(found, Trace):
+            return _unusable(batch, spans, "its shape is that of no convention")
+        with tempfile.TemporaryDirectory(prefix="unspool-") as folder:
+            try:
+                self._write(scratch := Store(folder), found, run_id)
+            except SURPRISES as error:
+                return _unusable(batch, spans, type(error).__name__)
+            try:
+                return "stored" if archive.upload(scratch.path_of(run_id)) else "repeated"
+            except ConflictError:  # another copy was quicker, and the time of import and the data key differ
+                return "repeated"
+            except RunFileError as error:
+                return _unusable(batch, spans, str(error))
+
+    def _write(self, store: Store, trace: Trace, run_id: str) -> None:
+        name = " ".join((trace.name or "").split())[:_LONGEST_NAME]
+        write_trace(
+            store,
+            replace(trace, name=name if name and name.isprintable() and name != "latest" else None),
+            source="OTLP",
+            key=key_of(trace, Counter()),
+            credentials=self._credentials,
+            protection=self._policy.for_run(trace.tags),
+            run_id=run_id,
+        )
+
+
+def _run_id(trace: str, spans: list[Span]) -> str:
+    """Laid out as any run's id, with a digest in place of chance: the same spans always give the same one."""
+    millisecond = min((span.started for span in spans if span.started), default=0) // 1_000_000
+    digest = sha256(ascii([trace, sorted({span.id for span in spans})]).encode()).digest()
+    number = min(millisecond, (1 << 42) - 1) << 28 | int.from_bytes(digest[:4]) >> 4
+    return "".join(_DIGITS[number >> 5 * place & 31] for place in reversed(range(14)))
+
+
+def _unusable(batch: Batch, spans: list[Span], cause: str) -> str:
+    _log.warning("dropped the trace %a of %s, which makes no run: %s", spans[0].trace[:64], batch.project, cause)
+    return "unusable"
