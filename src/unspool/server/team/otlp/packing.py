@@ -68,8 +68,7 @@ def _scrubbed(records: list[dict[str, Any]], credentials: Credentials) -> list[d
             [[_, value]] = credentials.headers([[name.rpartition(".header.")[2].replace("_", "-"), value]])
         elif name in ("url.full", "http.url", "http.target"):
             return credentials.url(value)
-        # As a whole, a name such as `session.id` or `llm.token_count.total` would pass for a secret's.
-        return credentials.variable(name.rpartition(".")[2], value)
+        return credentials.variable(name, value)
 
     def clean(name: str, value: Any) -> Any:
         if isinstance(value, dict):
