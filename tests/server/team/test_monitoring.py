@@ -75,7 +75,7 @@ def test_a_chore_that_fails_is_counted_and_tried_again():
 
 
 def test_only_the_copy_that_applied_retention_says_so(tmp_path):
-    (tmp_path / "unspool.toml").write_text('[retention]\nfull = "30d"\n')
+    (tmp_path / "unspool.toml").write_text('[retention]\nfull = "30d"\nredacted = "1y"\n')
     one, other, before = Meters(), Meters(), time.time()
     with open_backend(tmp_path / "store") as backend:
         backend.check()

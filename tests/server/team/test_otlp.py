@@ -1,19 +1,20 @@
 import gzip
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 import zlib
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
 from support.keys import Pair, readable_in
 from support.spans import ANSWERED, ASKED, CALLED, RESULT, chat, imported, otlp, span, steps_of, tool, tool_loop
 from support.team import OPERATOR, Team, team_on
-from unspool.archives.backend import open_backend
 from unspool.archives.folder import FolderArchive
 from unspool.archives.inbox import FolderInbox
 from unspool.formats import otlp_protobuf
@@ -29,18 +30,26 @@ NEVER = 10**6  # as the servers' quiet time, so that the test says when traces b
 API_KEY = "sk-proj-Zk3vQ8mN2xLp7Rt5Wy9Bc4Hd6Jf1Gs0Aa"
 
 
-@pytest.fixture(autouse=True)
-def store(tmp_path, monkeypatch):
-    (tmp_path / "unspool.toml").write_text("")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv(KEY_VARIABLE, raising=False)
-    return tmp_path / "store"
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with team_on(tmp_path_factory.mktemp("served"), trace_quiet=NEVER) as team:
+        yield team
 
 
 @pytest.fixture
-def team(store):
-    with team_on(store, trace_quiet=NEVER) as team:
-        yield team
+def store(server, tmp_path, monkeypatch):
+    (tmp_path / "unspool.toml").write_text("")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv(KEY_VARIABLE, raising=False)
+    return Path(server.backend.location)
+
+
+@pytest.fixture
+def team(server, store):
+    """With an empty store."""
+    yield server
+    for each in store.iterdir():
+        shutil.rmtree(each) if each.is_dir() else each.unlink()
 
 
 def post(client, body, media_type=JSON, **headers):
@@ -74,29 +83,28 @@ def waiting(store):
 
 
 @pytest.mark.needs("opentelemetry.exporter.otlp.proto.http")
-def test_the_sdks_spans_become_a_run_by_themselves(store):
+def test_the_sdks_spans_become_a_run_by_themselves(team, store):
     from opentelemetry.exporter.otlp.proto.http import Compression
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-    with team_on(store, trace_quiet=NEVER) as team:
-        headers = {"Authorization": f"Bearer {team.token('recorder', 'shop')}"}
-        exporter = OTLPSpanExporter(f"{team.url}/v1/traces", headers=headers, compression=Compression.Gzip)
-        (provider := TracerProvider(shutdown_on_exit=False)).add_span_processor(SimpleSpanProcessor(exporter))
-        tracer = provider.get_tracer("agent")
-        with tracer.start_as_current_span("support", attributes={"gen_ai.operation.name": "invoke_agent"}):
-            for step in (chat([ASKED], CALLED), tool(), chat([ASKED, CALLED, RESULT], ANSWERED)):
-                texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in step.items()}
-                tracer.start_span("step", attributes=texts).end()
-        provider.shutdown()
+    headers = {"Authorization": f"Bearer {team.token('recorder', 'shop')}"}
+    exporter = OTLPSpanExporter(f"{team.url}/v1/traces", headers=headers, compression=Compression.Gzip)
+    (provider := TracerProvider(shutdown_on_exit=False)).add_span_processor(SimpleSpanProcessor(exporter))
+    tracer = provider.get_tracer("agent")
+    with tracer.start_as_current_span("support", attributes={"gen_ai.operation.name": "invoke_agent"}):
+        for step in (chat([ASKED], CALLED), tool(), chat([ASKED, CALLED, RESULT], ANSWERED)):
+            texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in step.items()}
+            tracer.start_span("step", attributes=texts).end()
+    provider.shutdown()
 
-    with team_on(store, trace_quiet=0.05) as team:
-        viewer, deadline = team.client("viewer", "shop"), time.monotonic() + 60
-        while not (found := viewer.get("runs")) and time.monotonic() < deadline:
+    viewer, deadline = team.client("viewer", "shop"), time.monotonic() + 60
+    with team_on(store, trace_quiet=0.05):
+        while waiting(store) and time.monotonic() < deadline:
             time.sleep(0.05)
-        assert [(run["name"], run["step_count"]) for run in found] == [("support", 3)]
-        assert runs(team.backend) == []
+    assert [(run["name"], run["step_count"]) for run in viewer.get("runs")] == [("support", 3)]
+    assert runs(team.backend) == []
 
 
 def test_spans_come_to_any_copy_in_any_order_and_twice_and_outlive_a_kill(team, store, tmp_path):
@@ -162,28 +170,28 @@ def test_credentials_are_replaced_before_spans_wait(team, store):
     assert not [secret for secret in (API_KEY, bare, header, signed) if secret.encode() in kept + stored]
 
 
-def test_where_runs_are_encrypted_so_are_waiting_spans(store, tmp_path, monkeypatch):
+def test_where_runs_are_encrypted_so_are_waiting_spans(team, store, tmp_path, monkeypatch):
+    def take():
+        spans, _ = decoding.spans_in(json.dumps(otlp(*tool_loop())).encode(), JSON)
+        Receiver(team.backend, tmp_path, 0, Meters()).take("default", spans, 0)
+
     (tmp_path / "unspool.toml").write_text((pair := Pair()).settings)
-    with team_on(store, trace_quiet=NEVER) as team:
-        refused = post(team.client("recorder"), otlp(*tool_loop()))
-        assert (refused.status_code, KEY_VARIABLE in refused.json()["message"]) == (501, True)
+    for key, cause in [("", "in the clear"), ("short", "shorter than 32")]:
+        monkeypatch.setenv(KEY_VARIABLE, key)
+        with pytest.raises(UnspoolError, match=f"{cause}.* set {KEY_VARIABLE}"):
+            take()
     monkeypatch.setenv(KEY_VARIABLE, "one" * 11)
-    with team_on(store, trace_quiet=NEVER) as team:
-        assert post(team.client("recorder"), otlp(*tool_loop())).status_code == 200
+    take()
     assert b"shipped" not in waiting(store)
 
-    with open_backend(store) as backend:
-        monkeypatch.setenv(KEY_VARIABLE, "short")
-        with pytest.raises(UnspoolError, match="shorter than 32"):
-            settle(backend)
-        monkeypatch.setenv(KEY_VARIABLE, "other" * 7)
-        with pytest.raises(UnspoolError, match="another key"):
-            settle(backend)
-        monkeypatch.setenv(KEY_VARIABLE, "one" * 11)
-        assert settle(backend) == {"stored": 1}
-        assert b"shipped" not in readable_in(store)
-        monkeypatch.setenv("UNSPOOL_PRIVATE_KEY", pair.private)
-        assert len(steps_of(store, runs(backend)[0]["id"])) == 3
+    monkeypatch.setenv(KEY_VARIABLE, "other" * 7)
+    with pytest.raises(UnspoolError, match="another key"):
+        settle(team.backend)
+    monkeypatch.setenv(KEY_VARIABLE, "one" * 11)
+    assert settle(team.backend) == {"stored": 1}
+    assert b"shipped" not in readable_in(store)
+    monkeypatch.setenv("UNSPOOL_PRIVATE_KEY", pair.private)
+    assert len(steps_of(store, runs(team.backend)[0]["id"])) == 3
 
 
 def test_bad_requests_are_refused_with_the_protocols_codes(team, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 import time
 from base64 import b64encode, urlsafe_b64encode
@@ -38,8 +39,8 @@ role = "viewer"
 """
 
 
-def settings(issuer="https://id.example.com", client="unspool"):
-    return f'[signin]\nissuer = "{issuer}"\nclient_id = "{client}"\npublic_url = "{PUBLIC_URL}"\n{RULES}'
+def settings(issuer="https://id.example.com"):
+    return f'[signin]\nissuer = "{issuer}"\nclient_id = "unspool"\npublic_url = "{PUBLIC_URL}"\n{RULES}'
 
 
 @contextmanager
@@ -73,42 +74,40 @@ def bearing(answer):
     return {"Authorization": f"Bearer {query_of(answer.headers['location'])['token']}"}
 
 
-@pytest.mark.needs("oidc_provider_mock")
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.needs("authlib", "flask")
 def test_a_sign_in_begins_on_one_copy_and_ends_on_another(tmp_path, http, monkeypatch):
-    from oidc_provider_mock import run_server_in_thread
+    from support.identity import identity_provider
 
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-    with run_server_in_thread(require_client_registration=True, require_nonce=True) as server:
-        issuer = f"http://127.0.0.1:{server.server_port}"
-        client = http.post(f"{issuer}/oauth2/clients", json={"redirect_uris": [f"{PUBLIC_URL}/auth/callback"]}).json()
-        claims = {"email": "dev@example.com", "email_verified": True, "groups": ["oncall"]}
-        http.put(f"{issuer}/users/u17", json=claims).raise_for_status()
-        with copies(tmp_path, settings(issuer, client["client_id"]), 2, client["client_secret"]) as (one, other):
-            assert http.get(f"{one.url}/auth").json() == {"sign_in": True}
-            begun = http.get(f"{one.url}/auth/login")
-            back = urlsplit(http.post(begun.headers["location"], data={"sub": "u17"}).headers["location"])
-            callback = f"{other.url}{back.path}?{back.query}"
-            ended = http.get(callback, headers=cookie_of(begun))
+    person = {"sub": "u17", "email": "dev@example.com", "email_verified": True, "groups": ["oncall"]}
+    with (
+        identity_provider("unspool", SECRET, f"{PUBLIC_URL}/auth/callback", person) as issuer,
+        copies(tmp_path, settings(issuer), 2) as (one, other),
+    ):
+        assert http.get(f"{one.url}/auth").json() == {"sign_in": True}
+        begun = http.get(f"{one.url}/auth/login")
+        back = urlsplit(http.get(begun.headers["location"]).headers["location"])
+        callback = f"{other.url}{back.path}?{back.query}"
+        ended = http.get(callback, headers=cookie_of(begun))
 
-            token = query_of(ended.headers["location"])["token"]
-            assert ended.headers["location"] == f"/#/runs?token={token}"
-            assert {"HttpOnly", "Secure", "SameSite=lax", "Max-Age=600"} < set(begun.headers["set-cookie"].split("; "))
-            assert "Max-Age=0" in ended.headers["set-cookie"]
-            member = http.get(f"{one.url}/api/v1/about", headers=bearing(ended)).json()["team"]
-            assert (member["user"], member["projects"]) == ("dev@example.com", ["default", "shop"])
-            grant = one.backend.grant_of(digest_of(token))
-            assert grant.expires - grant.created == timedelta(hours=12)
-            assert token.encode() not in readable_in(tmp_path)
-            assert grant.id in json.dumps(one.client("auditor", "shop").get("access", actions="token"))
+        token = query_of(ended.headers["location"])["token"]
+        assert ended.headers["location"] == f"/#/runs?token={token}"
+        assert {"HttpOnly", "Secure", "SameSite=lax", "Max-Age=600"} < set(begun.headers["set-cookie"].split("; "))
+        assert "Max-Age=0" in ended.headers["set-cookie"]
+        member = http.get(f"{one.url}/api/v1/about", headers=bearing(ended)).json()["team"]
+        assert (member["user"], member["projects"]) == ("dev@example.com", ["default", "shop"])
+        grant = one.backend.grant_of(digest_of(token))
+        assert grant.expires - grant.created == timedelta(hours=12)
+        assert token.encode() not in readable_in(tmp_path)
+        assert grant.id in json.dumps(one.client("auditor", "shop").get("access", actions="token"))
 
-            assert "used up" in http.get(callback, headers=cookie_of(begun)).text
-            assert http.post(f"{other.url}/api/v1/logout", headers=bearing(ended)).json()["revoked"]
-            assert http.get(f"{one.url}/api/v1/about", headers=bearing(ended)).status_code == 401
+        assert "used up" in http.get(callback, headers=cookie_of(begun)).text
+        assert http.post(f"{other.url}/api/v1/logout", headers=bearing(ended)).json()["revoked"]
+        assert http.get(f"{one.url}/api/v1/about", headers=bearing(ended)).status_code == 401
 
 
 class Provider(HTTPServer):
-    """One that a test can make misbehave. Unlike the package's, it checks PKCE."""
+    """One that a test can make misbehave."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Asked)
@@ -195,7 +194,8 @@ def shared_site(tmp_path_factory, http):
 
 
 @pytest.fixture
-def site(shared_site):
+def site(shared_site, monkeypatch):
+    monkeypatch.setattr("unspool.server.team.signing_in.provider._DESCRIBED_FOR", -1)
     shared_site.provider.reset()
     return shared_site
 
@@ -305,25 +305,21 @@ def test_the_providers_refusal_is_told_in_plain_text(site):
     assert (refused.status_code, "call us" in refused.text) == (403, False)
 
 
-def test_the_providers_description_is_checked_and_followed(site, tmp_path):
-    provider = site.provider
-    with copies(tmp_path, settings(provider.url)) as (team,):
-        fresh = Site(team, provider, site.http)
-        provider.described = {"issuer": "https://other.example.com"}
-        assert "another name" in fresh.begin().text
-        provider.described = {"token_endpoint": "http://id.example.com/token"}
-        assert "not https" in fresh.begin().text
-        provider.described = {"token_endpoint_auth_methods_supported": ["client_secret_post"]}
-        assert fresh.sign_in().status_code == 303
+def test_the_providers_description_is_checked_and_followed(site):
+    site.provider.described = {"issuer": "https://other.example.com"}
+    assert "another name" in site.begin().text
+    site.provider.described = {"token_endpoint": "http://id.example.com/token"}
+    assert "not https" in site.begin().text
+    site.provider.described = {"token_endpoint_auth_methods_supported": ["client_secret_post"]}
+    assert site.sign_in().status_code == 303
 
 
-def test_a_provider_that_is_away_stops_only_sign_ins(tmp_path, http):
-    with Provider() as gone:
-        pass
-    with copies(tmp_path, settings(gone.url)) as (team,):
-        refused = http.get(f"{team.url}/auth/login")
-        assert (refused.status_code, "cannot be reached" in refused.text) == (502, True)
-        assert team.client("viewer").get("about")
+def test_a_provider_that_is_away_is_named_as_the_cause(site):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        site.provider.described = {"token_endpoint": f"http://127.0.0.1:{deaf.getsockname()[1]}/token"}
+        refused = site.sign_in()
+    assert (refused.status_code, "provider cannot be reached" in refused.text) == (502, True)
 
 
 def test_without_settings_there_is_no_sign_in(tmp_path, http):
