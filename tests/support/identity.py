@@ -55,6 +55,11 @@ class _Code(SimpleNamespace, AuthorizationCodeMixin):
     get_acr = get_amr = get_auth_time
 
 
+class _Challenge(CodeChallenge):
+    def is_code_challenge_required(self, *_, **__):
+        return True
+
+
 class _Session(rfc6749.AuthorizationSessionMixin):
     def get_user(self):
         return "the person"
@@ -95,7 +100,7 @@ def identity_provider(client_id, secret, callback, person):
             return UserInfo(person)
 
     server = AuthorizationServer(app, {client_id: client}.get, lambda token, request: None, lambda: keys)
-    server.register_grant(Grant, [IdTokens(require_nonce=True), CodeChallenge(required=True)])
+    server.register_grant(Grant, [IdTokens(require_nonce=True), _Challenge()])
 
     @app.get("/.well-known/openid-configuration")
     def describe():
