@@ -18,7 +18,6 @@ from pathlib import Path
 
 import unspool
 from unspool.analysis.redaction.copying import write_redacted
-from unspool.analysis.redaction.fields import NAMED_FIELDS
 from unspool.analysis.redaction.redactor import Redactor
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
@@ -51,7 +50,7 @@ def main():
     truths = defaultdict(dict)
     for record in records:
         truths[record["info"]["task"]["user_id"]] |= truth_in(record["traj"])
-    shapes = {"off": list(NAMED_FIELDS)}
+    shapes = {"off": ["name", "birth date", "street address"]}
     setups = {"shapes alone": shapes, "default": {}, "with paths": {"paths": PATHS}}
     if model := options.names_model:
         setups |= {"shapes and Presidio": shapes | {"names_model": model}}

@@ -139,6 +139,23 @@ def test_the_places_that_only_some_runs_have(store):
         assert found_in(copy.read(), ["planted.test", "served.per", "item.pers"]) == []
 
 
+def test_an_imported_trace_with_its_attributes(store):
+    messages = [{"role": "user", "parts": [{"type": "text", "content": email("prompt")}]}]
+    given = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": json.dumps(messages), "user.id": email("user")}
+    span = {"traceId": "1" * 32, "spanId": "2" * 16, "name": "chat", "startTimeUnixNano": "1", "endTimeUnixNano": "2"}
+    span["attributes"] = [{"key": key, "value": {"stringValue": value}} for key, value in given.items()]
+    (trace := store.with_name("trace.json")).write_text(
+        json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    )
+    unspool.import_runs(trace, store=store)
+    planted = [email("prompt"), email("user")]
+    for options, found in (((), planted), (("--redact",), [])):
+        assert (
+            found_in(run_command(store, "export", "latest", "-o", "-", "--format", "json", *options).raw, planted)
+            == found
+        )
+
+
 def test_what_cannot_be_read_is_blanked_and_counted(store):
     picture = b"\x89PNG\r\n\x1a\n" + ADDRESS.encode()
     answer = json.loads(chat_answer(ADDRESS))
