@@ -20,7 +20,7 @@ def piece(trace, data=b"spans", has_root=False, size=5):
 
 def age(inbox, seconds):
     with inbox._transaction() as (execute, _):
-        execute("UPDATE inbox SET arrived = arrived - :by, lent_until = lent_until - :by", {"by": seconds})
+        execute("UPDATE inbox SET arrived = arrived - :by", {"by": seconds})
 
 
 def test_a_trace_is_closed_when_it_is_quiet_and_later_without_its_root(inbox):
@@ -48,12 +48,11 @@ def test_a_batch_comes_up_again_unchanged_until_it_is_removed(inbox):
     [batch] = inbox.borrow(quiet=0, lease=0)
     inbox.add("shop", [piece("a", b"late")])
     inbox.add("other", [piece("a", b"apart")])
-    assert inbox.borrow(quiet=0, lease=HOUR) == [batch]
-    assert inbox.read(batch) == [b"\0one", b"two"]
+    late, apart, again = inbox.borrow(quiet=0, lease=HOUR)
+    assert (again, inbox.read(again)) == (batch, [b"\0one", b"two"])
     inbox.remove(batch)
-    assert inbox.read(batch) == []
-    left = {each.project: inbox.read(each) for each in inbox.borrow(quiet=0, lease=HOUR)}
-    assert left == {"shop": [b"late"], "other": [b"apart"]}
+    assert [inbox.read(each) for each in (batch, late, apart)] == [[], [b"late"], [b"apart"]]
+    assert inbox.borrow(quiet=0, lease=HOUR) == []
 
 
 def test_copies_that_ask_at_once_get_whole_and_different_batches(inbox):

@@ -51,6 +51,7 @@ _CLOSE = f"""
     UPDATE inbox SET closing = :closing WHERE closing = '' AND (project, trace) IN (
         SELECT project, trace FROM inbox WHERE closing = '' GROUP BY project, trace
         HAVING max(arrived) <= :long_ago OR (max(has_root) = 1 AND max(arrived) <= :ago) OR sum(size) > {MAX_TRACE})"""
+_NEVER_LENT = "SELECT 1 FROM inbox WHERE closing > '' AND lent_until = 0 LIMIT 1"
 _FREE = f"""
     SELECT project, trace, closing FROM inbox WHERE closing > '' AND lent_until <= :now
     GROUP BY project, trace, closing ORDER BY min(lent_until), min(arrived) LIMIT {_AT_ONCE}"""
@@ -66,13 +67,12 @@ class Inbox(ABC):
                 execute(_ADD, piece._asdict() | {"project": project, "has_root": int(piece.has_root), "now": now})
 
     def borrow(self, quiet: float, lease: float) -> list[Batch]:
-        """Some batches that nobody else is given for `lease` seconds."""
+        """Some batches that nobody else is given for `lease` seconds. New ones go before those that failed."""
         with self._transaction(alone=True) as (execute, now):
-            if not (free := execute(_FREE, {"now": now})):
+            if not execute(_NEVER_LENT, {}):  # closing looks at every open trace, so a backlog goes first
                 times = {"ago": now - quiet, "long_ago": now - PATIENCE * quiet}
                 execute(_CLOSE, times | {"closing": secrets.token_hex(8)})
-                free = execute(_FREE, {"now": now})
-            batches = [Batch(*row) for row in free]
+            batches = [Batch(*row) for row in execute(_FREE, {"now": now})]
             for batch in batches:
                 execute(f"UPDATE inbox SET lent_until = :end WHERE {_OF_BATCH}", batch._asdict() | {"end": now + lease})
         return batches
