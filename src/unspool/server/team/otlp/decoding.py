@@ -42,7 +42,9 @@ def inflated(body: bytes, coding: str) -> bytes:
 def spans_in(body: bytes, media_type: str) -> tuple[list[Span], list[str]]:
     """The sound spans, and what is wrong with each of the others."""
     document = _from_json(body) if media_type == JSON else _from_protobuf(body)
-    entries = list(islice(otlp.entries({"resourceSpans": either_case(document, "resourceSpans")}), MAX_SPANS + 1))
+    if isinstance(resources := either_case(document, "resourceSpans"), list):
+        _check_count(len(resources))
+    entries = list(islice(otlp.entries({"resourceSpans": resources}), MAX_SPANS + 1))
     _check_count(len(entries))
     spans, faults = list[Span](), list[str]()
     for entry in entries:
