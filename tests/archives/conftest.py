@@ -2,16 +2,17 @@ import itertools
 
 import pytest
 
-from support.team import team_on
+from support.team import postgres_store, team_on
 from unspool.archives.backend import Viewer
 
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="session", params=["folder"])
+@pytest.fixture(scope="session", params=["folder", "postgres"])
 def team(request, tmp_path_factory):
     """One server for all tests, each of which has a project of its own."""
-    with team_on(tmp_path_factory.mktemp("served") / "store") as team:
+    store = postgres_store() if request.param == "postgres" else tmp_path_factory.mktemp("served") / "store"
+    with team_on(store) as team:
         yield team
 
 

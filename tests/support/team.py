@@ -1,7 +1,13 @@
-"""A team server in this process, with a token for each role."""
+"""A team server in this process, with a token for each role, and the services that it can stand on."""
 
-from contextlib import contextmanager
+import atexit
+import os
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from importlib.util import find_spec
+from unittest import mock
 
+from support.servers import Postgres, Seaweed, missing
 from support.web import Client
 from unspool.archives import tokens
 from unspool.archives.backend import Viewer, open_backend
@@ -34,10 +40,38 @@ class Team:
             client.http.close()
 
 
+@cache
+def services():
+    """One PostgreSQL and one SeaweedFS for all the tests of this process. They start when they are first asked for."""
+    for module in ("alembic", "obstore", "psycopg", "sqlalchemy"):
+        if find_spec(module) is None:
+            missing(module)
+    with ExitStack() as stack:
+        started = stack.enter_context(Postgres()), stack.enter_context(Seaweed())
+        atexit.register(stack.pop_all().close)
+    return started
+
+
+def postgres_store():
+    """The variables for `unspool serve` on an empty database and an empty part of the bucket."""
+    postgres, seaweed = services()
+    address = postgres.new_database()
+    return seaweed.variables | {"UNSPOOL_STORE": address, "UNSPOOL_OBJECTS": f"s3://runs/{address.rpartition('/')[2]}"}
+
+
+def backend_on(store):
+    """`store` is a folder, or what `postgres_store` gives."""
+    if not isinstance(store, dict):
+        return open_backend(store)
+    others = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    with mock.patch.dict(os.environ, others | store, clear=True):
+        return open_backend()
+
+
 @contextmanager
 def team_on(store, **options):
-    """`store` is a folder, or a postgresql:// address."""
-    with open_backend(store) as backend, serving_team(backend, Options(**options)) as url:
+    """`store` is a folder, or what `postgres_store` gives."""
+    with backend_on(store) as backend, serving_team(backend, Options(**options)) as url:
         team = Team(backend, url)
         try:
             yield team

@@ -12,7 +12,7 @@ import os
 import pwd
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -123,21 +123,47 @@ def log_access(store: Store, action: str, runs: Sequence[str], **details: object
 
 def access_report(store: Store, query: LogQuery) -> dict[str, Any]:
     """What `unspool access --json` prints. `total` counts all entries, and not only those that were asked for."""
-    if store.archive:
-        return store.archive.access(query)
-    log = read_log(store)
-    if query.head is not None and not log.holds(query.head):
+    return store.archive.access(query) if store.archive else report_of(_lines(log_path(store)), query)
+
+
+def report_of(lines: Iterable[bytes], query: LogQuery) -> dict[str, Any]:
+    """The whole chain is checked, and only what was asked for is kept in memory."""
+    log, wanted = AccessLog(), deque[Entry](maxlen=query.limit)
+    total, head, holds_head = 0, None, query.head is None
+    for entry in _checked(lines, log):
+        total, head = total + 1, entry["hash"]
+        holds_head |= head == query.head
+        wanted += AccessLog([entry]).select(run=query.run, actions=query.actions, since=query.since, until=query.until)
+    if not holds_head:
         log.problems.append(f"no entry has the hash {query.head}: the log was cut back or written anew since")
-    entries = log.select(run=query.run, actions=query.actions, since=query.since, until=query.until)
-    state = {"intact": not log.problems, "problems": log.problems, "torn": log.torn, "head": log.head}
-    return {"entries": list(deque(entries, query.limit)), "total": len(log.entries)} | state
+    state = {"intact": not log.problems, "problems": log.problems, "torn": log.torn, "head": head}
+    return {"entries": list(wanted), "total": total} | state
 
 
 def read_log(store: Store) -> AccessLog:
     """Every entry, oldest first, and where the chain is broken."""
     log = AccessLog()
+    log.entries += _checked(_lines(log_path(store)), log)
+    return log
+
+
+def line_after(last: Mapping[str, Any] | None, user: str, what: Mapping[str, Any]) -> str:
+    """`what` has the entry's `action`, `runs` and `details`."""
+    entry = {
+        "number": last["number"] + 1 if last else 1,
+        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "user": user,
+        "host": os.uname().nodename,
+        **what,
+        "previous": last["hash"] if last else "",
+    }
+    return json.dumps(entry | {"hash": _hash(entry)}, separators=(",", ":"))
+
+
+def _checked(lines: Iterable[bytes], log: AccessLog) -> Iterator[Entry]:
+    """What is amiss goes into `log`."""
     number, previous = 0, ""
-    for place, line in enumerate(_lines(log_path(store)), 1):
+    for place, line in enumerate(lines, 1):
         if not line:
             continue
         if (entry := _parse(line)) is None:
@@ -155,25 +181,15 @@ def read_log(store: Store) -> AccessLog:
             log.problems.append(f"entry {entry['number']} (line {place}) is out of order")
         elif entry["previous"] != previous:
             log.problems.append(f"entry {entry['number']} (line {place}) does not follow from the one before it")
-        log.entries.append(entry)
+        yield entry
         number, previous = entry["number"], entry["hash"]
-    return log
 
 
 def _append(descriptor: int, what: Mapping[str, Any]) -> None:
     with suppress(OSError):  # on a file system without locks, an entry out of line is better than none
         fcntl.flock(descriptor, fcntl.LOCK_EX)
     size = os.fstat(descriptor).st_size
-    last = _last_entry(descriptor, size) or {"number": 0, "hash": ""}
-    entry = {
-        "number": last["number"] + 1,
-        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "user": current_user(),
-        "host": os.uname().nodename,
-        **what,
-        "previous": last["hash"],
-    }
-    line = json.dumps(entry | {"hash": _hash(entry)}, separators=(",", ":")).encode() + b"\n"
+    line = line_after(_last_entry(descriptor, size), current_user(), what).encode() + b"\n"
     if size and os.pread(descriptor, 1, size - 1) != b"\n":
         line = b"\n" + line
     while line:

@@ -47,6 +47,10 @@ class Hold:
         return {name: each.isoformat() if isinstance(each, datetime) else each for name, each in vars(self).items()}
 
 
+def holds_path(store: Store) -> Path:
+    return store.path / "holds" / "holds.jsonl"
+
+
 def all_holds(store: Store) -> list[Hold]:
     """Oldest first, with the released ones. Raises if the file is damaged."""
     found: dict[str, dict[str, Any]] = {}
@@ -58,7 +62,7 @@ def all_holds(store: Store) -> list[Hold]:
         elif record["type"] == "release":
             found[record["id"]] |= {"released": at, "released_by": record["user"]}
         else:
-            raise UnspoolError(f"{_path(store)} was written by a newer Unspool; upgrade Unspool")
+            raise UnspoolError(f"{holds_path(store)} was written by a newer Unspool; upgrade Unspool")
     return [Hold(**fields) for fields in found.values()]
 
 
@@ -154,17 +158,15 @@ class Holds:
         return known
 
 
-def _path(store: Store) -> Path:
-    return store.path / "holds" / "holds.jsonl"
-
-
 def _read(store: Store) -> tuple[bytes, list[dict[str, Any]]]:
     try:
-        content = _path(store).read_bytes()
+        content = holds_path(store).read_bytes()
     except FileNotFoundError:
         return b"", []
     except OSError as error:
-        raise UnspoolError(f"cannot read the holds in {_path(store)} ({error.strerror}); check its rights") from None
+        raise UnspoolError(
+            f"cannot read the holds in {holds_path(store)} ({error.strerror}); check its rights"
+        ) from None
     records: list[dict[str, Any]] = []
     for number, line in enumerate(content.splitlines() or [b""], 1):
         with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
@@ -172,7 +174,7 @@ def _read(store: Store) -> tuple[bytes, list[dict[str, Any]]]:
                 records.append(record)
                 continue
         raise UnspoolError(
-            f"{_path(store)} is damaged at line {number}, so no run can be removed; restore it from a backup, "
+            f"{holds_path(store)} is damaged at line {number}, so no run can be removed; restore it from a backup, "
             "or move it away and place the holds again (`unspool access` lists them)"
         )
     return content, records
@@ -184,10 +186,10 @@ def _append(store: Store, fields: dict[str, Any]) -> None:
     line = json.dumps(record | {"hash": _hash(record, records)}).encode()
     try:
         store.folder("holds")
-        rewrite(_path(store), b"\n".join([*content.splitlines(), line, b""]))
+        rewrite(holds_path(store), b"\n".join([*content.splitlines(), line, b""]))
         sync(store.path)
     except OSError as error:
-        raise UnspoolError(f"cannot write {_path(store)} ({error.strerror}); mend that, and try again") from None
+        raise UnspoolError(f"cannot write {holds_path(store)} ({error.strerror}); mend that, and try again") from None
 
 
 def _hash(record: dict[str, Any], earlier: list[dict[str, Any]]) -> str:

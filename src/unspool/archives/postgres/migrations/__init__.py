@@ -1,0 +1,1 @@
+"""The steps of the schema, for Alembic. One that has been released never changes."""

@@ -1,0 +1,1 @@
+"""Each file is named for its revision, and the last by name is the newest."""
