@@ -32,7 +32,8 @@ def pack_commit(project: Path, commit: str) -> Commit | None:
         return None
     found = git(top, "grep", "-l", "-z", "-F", "PRIVATE KEY", commit) or b""
     suspects = {os.fsdecode(each).partition(":")[2] for each in found.split(b"\0")}
-    objects, withheld, size = [commit, (git(top, "rev-parse", f"{commit}^{{tree}}") or b"").decode().strip()], [], 0
+    objects = [commit, (git(top, "rev-parse", f"{commit}^{{tree}}") or b"").decode().strip()]
+    withheld, size = list[str](), 0
     for entry in filter(None, os.fsdecode(listing).split("\0")):
         facts, _, name = entry.partition("\t")
         _, kind, object_id, length = facts.split()
