@@ -11,52 +11,15 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from unspool.cli.tasks import COMMANDS, TASKS
 from unspool.model.errors import UnspoolError
 
-_COMMANDS = {
-    "record": "Run a program and record it.",
-    "replay": "Run a recorded program again, offline, and give a verdict.",
-    "inspect": "See a run's variables, stack and context window at one step.",
-    "watch": "See an expression's value at every step of a run.",
-    "debug": "Step through a run, forwards and backwards.",
-    "fork": "Branch off a run at a step, with another prompt, model or result.",
-    "resume": "Carry a crashed or killed run on from its last finished step.",
-    "diff": "Compare two runs step by step.",
-    "why": "Name the step at fault in a run, with evidence.",
-    "incident": "Keep a report on a run that went wrong, and close it on proof.",
-    "promote": "Keep a run in the project as a regression case.",
-    "test": "Run the project's regression cases, offline.",
-    "metrics": "Measure how well today's code still fits the recorded runs.",
-    "canary": "Block a candidate that does worse than a control on recorded runs.",
-    "branches": "Draw the tree of a run's branches.",
-    "ui": "Open the web debugger.",
-    "runs": "List the runs in the store.",
-    "show": "Show a run's timeline, or one step in full.",
-    "lineage": "Say which prompts, models, schemas, documents and commit made a run.",
-    "verify": "Check that a run or an audit packet is as it was written or signed.",
-    "export": "Write a run as a bundle, JSON, Markdown, a web page or OpenTelemetry spans.",
-    "tag": "Add tags to a run, or remove them.",
-    "delete": "Delete runs from the store.",
-    "prune": "Apply the retention rules: redact old runs, and delete older ones.",
-    "erase": "Delete every run of one user, and keep a record that it was done.",
-    "hold": "Put runs under a legal hold, list the holds, or release one.",
-    "audit": "Write a signed packet: a run, and a report of who did what and why.",
-    "access": "Show the log of reveals, exports, deletions and holds.",
-    "keys": "Create, list and rotate the keys that encrypt and sign runs.",
-    "import": "Bring in other tools' traces, or Unspool's own exports, as runs.",
-    "proxy": "Record clients in any language through a loopback proxy.",
-    "serve": "Serve the debugger and the API to a team.",
-    "tokens": "Create, list and revoke the tokens of a team server.",
-    "upload": "Send the runs that wait in the spool to the team server.",
-    "copy": "Copy runs from one store to another.",
-    "reindex": "Make a store's index anew from its run files.",
-    "doctor": "Say what is captured in this environment, and what is not.",
-    "demo": "Take a bug from its recording to a test; needs no key.",
-}
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _WAYS_OUT = {
     errno.ENOSPC: "free some space, or set UNSPOOL_STORE to a folder on another disk",
@@ -70,29 +33,42 @@ _WAYS_OUT = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"unspool.cli.{cmd_name}" + "_" * iskeyword(cmd_name)).command
         command.name = cmd_name
+        if "_UNSPOOL_COMPLETE" in os.environ:
+            import_module("unspool.cli.completion").teach(command)
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            nearest = get_close_matches(args[0], _COMMANDS, n=1)
+            nearest = get_close_matches(args[0], COMMANDS, n=1)
             advice = f"did you mean `unspool {nearest[0]}`?" if nearest else "see `unspool --help`"
             raise UnspoolError(f"there is no command {args[0]!r}; {advice}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for task, commands in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Click's own would load every command."""
+        from click.shell_completion import CompletionItem
+
+        found = [
+            CompletionItem(name, help=summary) for name, summary in COMMANDS.items() if name.startswith(incomplete)
+        ]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
         # Left to click, both would exit 1, which means "diverged" here.
@@ -109,13 +85,24 @@ class _Commands(click.Group):
             sys.exit(128 + signal.SIGINT)
 
 
-@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="unspool", message="unspool %(version)s")
 @click.pass_context
 def group(context: click.Context) -> None:
     """Record an AI agent as it runs, replay it exactly, and fork it from any step.
 
     RUN is a run's id, the start of one, a name, `latest`, or the path of a run file.
+
+    \b
+    Examples:
+      unspool record -- python agent.py
+      unspool replay latest
+      unspool why latest
+      unspool fork --help
     """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from unspool.server.answers import Json
 import os
 import secrets
 import threading
@@ -18,6 +17,7 @@ from fastapi.responses import RedirectResponse
 
 from unspool.experiments.supervisor import job_folder
 from unspool.model.errors import UnspoolError
+from unspool.server.answers import Json
 from unspool.server.app import create_app
 from unspool.server.guard import local_gate
 from unspool.server.jobs.board import Board
@@ -70,7 +70,7 @@ def serving(
             raise UnspoolError(f"only runs in the store are redacted here; bring {path} in with `unspool import`")
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}", token, switch.whole.admit(path) if path else None)
         app.add_api_route("/open/{ticket}", site.redeem, include_in_schema=False)
-        app.add_api_route("/auth", lambda: Json(None), include_in_schema=False)  # where a team's server offers a sign-in
+        app.add_api_route("/auth", lambda: Json(None), include_in_schema=False)  # a team's offers a sign-in
         with running(app, listener, board.close):
             threading.Thread(target=_read_ahead, args=(site,), daemon=True).start()
             yield site
