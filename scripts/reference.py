@@ -14,8 +14,8 @@ _OPENING = """# Commands
 
 This is what `unspool COMMAND --help` prints; `python scripts/reference.py` writes it anew.
 
-RUN is [an id, the start of one, a name, `latest` or a run file](reading.md#naming-a-run). A program's own output stays on
-stdout, and Unspool's messages go to stderr. With `--json`, stdout is one JSON value and nothing else.
+RUN is [an id, the start of one, a name, `latest` or a run file](reading.md#naming-a-run). A program's own output stays
+on stdout, and Unspool's messages go to stderr. With `--json`, stdout is one JSON value and nothing else.
 
 | exit | means |
 |---|---|
