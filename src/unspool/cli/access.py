@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import click
 
@@ -12,11 +14,13 @@ from unspool.analysis.filters import moment
 from unspool.cli import output
 from unspool.cli.screen import Screen, piece
 from unspool.model.errors import RunNotFoundError, UnspoolError
-from unspool.store.access_log import ACTIONS, AccessLog, Entry, read_log
+from unspool.store.access_log import ACTIONS, Entry, access_report
+from unspool.store.archive import LogQuery
 from unspool.store.folder import Store
 from unspool.store.settings import suggest
 
 _RUNS_SHOWN = 3
+_SERVERS_LIMIT = 10_000  # entries in one answer
 
 
 @click.command()
@@ -34,51 +38,51 @@ def command(
     Exits 1 if the log's hash chain is broken, wherever the break is.
     """
     store = Store()
-    log = read_log(store)
-    known = list(dict.fromkeys([*ACTIONS, *(entry["action"] for entry in log.entries)]))
-    for action in actions:
-        if action not in known:
-            raise UnspoolError(f"there is no action {action!r}; {suggest(action, known)}")
-    if head is not None and not log.holds(head):
-        log.problems.append(f"no entry has the hash {head}: the log was cut back or written anew since")
-    entries = log.select(
-        run=None if run is None else _run_id(run, store, log),
+    query = LogQuery(
+        run=run,
         actions=actions,
         since=None if since is None else moment(since),
         until=None if until is None else moment(until, end_of_day=True),
+        head=head,
     )
-    if as_json:
-        state = {"intact": not log.problems, "problems": log.problems, "torn": log.torn, "head": log.head}
-        output.print_json({"entries": entries} | state)
-    else:
-        _print(entries, log)
-    return 1 if log.problems else 0
+    for action in actions:
+        if action not in ACTIONS and not _entries(store, LogQuery(actions=[action], limit=1)):
+            raise UnspoolError(f"there is no action {action!r}; {suggest(action, ACTIONS)}")
+    report = access_report(store, replace(query, run=None if run is None else _run_id(run, store)))
+    output.print_json(report) if as_json else _print(report)
+    if store.archive and len(report["entries"]) >= _SERVERS_LIMIT:
+        output.say(f"these are only the newest {len(report['entries']):,} entries; for earlier ones, use --until")
+    return 1 if report["problems"] else 0
 
 
-def _run_id(given: str, store: Store, log: AccessLog) -> str:
-    logged: set[str] = {run_id for entry in log.entries for run_id in entry["runs"]}
-    if given in logged:
+def _entries(store: Store, query: LogQuery) -> list[Entry]:
+    return list(access_report(store, query)["entries"])
+
+
+def _run_id(given: str, store: Store) -> str:
+    if given and _entries(store, LogQuery(run=given, limit=1)):
         return given
     try:
-        return store.resolve(given).stem
+        return store.archive.find(given)[0] if store.archive else store.resolve(given).stem
     except RunNotFoundError:
+        logged: set[str] = {run_id for entry in _entries(store, LogQuery()) for run_id in entry["runs"]}
         if len(begun := [run_id for run_id in logged if given and run_id.startswith(given)]) == 1:
             return begun[0]
         raise
 
 
-def _print(entries: list[Entry], log: AccessLog) -> None:
-    if entries:
+def _print(report: dict[str, Any]) -> None:
+    if entries := report["entries"]:
         header = ("entry", "time", "who", "action", "runs", "details")
         Screen().table(header, [list(map(piece, _cells(entry))) for entry in entries], right=("entry",))
     else:
-        output.say("no entry fits" if log.entries else "the access log is empty")
-    for problem in log.problems:
+        output.say("no entry fits" if report["total"] else "the access log is empty")
+    for problem in report["problems"]:
         output.say(f"the access log is broken: {problem}")
-    if log.torn:
-        output.say(f"{output.counted(log.torn, 'line')} of the log broke off in a crash, and cannot be read")
-    if log.head and not log.problems:
-        output.say(f"the log's chain is whole; its head is {log.head}")
+    if report["torn"]:
+        output.say(f"{output.counted(report['torn'], 'line')} of the log broke off in a crash, and cannot be read")
+    if report["head"] and not report["problems"]:
+        output.say(f"the log's chain is whole; its head is {report['head']}")
 
 
 def _cells(entry: Entry) -> list[object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import asdict
+from typing import Any
 
 import click
 from rich.text import Text
@@ -41,7 +42,8 @@ def _show(found: Examination) -> None:
         [
             ("python", piece(f"{found.python['version']} at {found.python['path']}")),
             ("kernel's seal", piece("available") if found.seal else piece(_NO_SEAL, "yellow")),
-            ("store", _unless(store["problem"], f"{store['path']} ({output.counted(store['runs'], 'run')})")),
+            ("store", _unless(store["problem"], _described(store))),
+            ("spool", piece(_spool(store))),
             ("services", piece(_SWITCHED_OFF if store["switched_off"] else "", "yellow")),
             ("settings", _unless(settings["problem"], f"{given}, for {settings['root']}")),
         ],
@@ -61,6 +63,17 @@ def _show(found: Examination) -> None:
     if any(each.state == "not captured" for each in found.libraries):
         screen.line()
         screen.line(piece("A run names what was not captured. Inside a tool, a replay answers it from the record."))
+
+
+def _described(store: dict[str, Any]) -> str:
+    if server := store.get("server"):
+        return f"{server['address']}, as {server.get('role')} in the project {server.get('project')}"
+    return f"{store['path']} ({output.counted(store['runs'], 'run')})"
+
+
+def _spool(store: dict[str, Any]) -> str:
+    server = store.get("server")
+    return f"{store['path']} ({server['waiting']:,} waiting, {server['refused']:,} refused)" if server else ""
 
 
 def _unless(problem: str | None, text: str) -> Text:

@@ -45,14 +45,18 @@ def command(
         if len(wanted) < len(set(tags)):
             raise UnspoolError("a run must have all of a hold's tags, so no key can come twice; place a hold for each")
         placed = holding.hold(*runs, reason=reason or "", tags=wanted)
-        store = Store()
-        holds = Holds(store)
-        covered = sum(placed in holds.on(run_id) for run_id in store.ids())
-        _report(placed, f"placed the hold {placed.id}, which covers {output.counted(covered, 'run')} now", as_json)
+        _report(placed, f"placed the hold {placed.id}{_reach(placed, Store())}", as_json)
     elif release is not None:
         _report(holding.release_hold(release), f"released the hold {release}", as_json)
     else:
         _list(holding.holds(on, released=everything), as_json)
+
+
+def _reach(hold: Hold, store: Store) -> str:
+    if store.archive:
+        return f" on {store.location}"
+    holds = Holds(store)
+    return f", which covers {output.counted(sum(hold in holds.on(run_id) for run_id in store.ids()), 'run')} now"
 
 
 def _report(hold: Hold, message: str, as_json: bool) -> None:

@@ -11,6 +11,7 @@ from unspool import api
 from unspool.analysis.branches import parentage
 from unspool.analysis.views import RunInfo
 from unspool.cli import options, output, selection
+from unspool.store.archive import Query
 from unspool.store.folder import Store
 
 
@@ -39,12 +40,26 @@ def command(anomalous: bool, ids: bool, redact: bool, as_json: bool, **flags: An
             click.echo(output.one_line(run.id))
     elif found:
         _print_table(found, marks_copies=not redact)
-        if len(found) == limit and len(Store().ids()) > limit:
+        if len(found) == limit and _has_more_than(limit):
             output.say(f"stopped at the newest {limit}; for more, use --limit or --all")
-    elif Store().ids():
+    elif _has_more_than(0):
         output.say("no run matches")
     else:
-        output.say(f"{Store().path} holds no runs; record one with `unspool record -- CMD`")
+        output.say(f"{Store().location} holds no runs; record one with `unspool record -- CMD`")
+    if not (as_json or ids) and (store := Store()).archive:
+        _mention_unsent(store)
+
+
+def _has_more_than(count: int) -> bool:
+    store = Store()
+    return len(store.archive.runs(Query(limit=count + 1)) if store.archive else store.ids()) > count
+
+
+def _mention_unsent(store: Store) -> None:
+    from unspool.store.remote.outbox import Outbox
+
+    if unsent := len((outbox := Outbox(store)).waiting()) + len(outbox.refused()):
+        output.say(f"not listed: {output.counted(unsent, 'run')} in this machine's spool; see `unspool upload`")
 
 
 def _anomaly(run: RunInfo) -> str:

@@ -22,6 +22,7 @@ from unspool.formats.traces.pieces import Piece, Pool
 from unspool.formats.traces.reader import SURPRISES, Fault, OwnRun
 from unspool.formats.traces.trace import Trace
 from unspool.model.errors import UnspoolError
+from unspool.store import mirror
 from unspool.store.credentials import Credentials
 from unspool.store.folder import Store
 from unspool.store.keys.policy import project_policy
@@ -120,6 +121,8 @@ class Importer:
         finally:
             if self._lock is not None:
                 os.close(self._lock)
+        if self._done.runs:
+            self._store.send(self._done.runs, keep=True)
         return self._done
 
     def _folder(self, folder: str) -> None:
@@ -196,25 +199,36 @@ class Importer:
         known = self._known_runs()
         if isinstance(found, Trace):
             key = key_of(found, seen)
-            is_new = key not in known.by_key
-            run_id = self._write(found, path, key, known) if is_new else known.by_key[key]
+            run_id, is_new = (had, False) if (had := known.run_of(key)) else self._write(found, path, key, known)
         else:
             name = self._name and self._credentials.twin().variable("", self._name)
             try:
-                run_id, is_new = found.put(self._store.path, name)
+                run_id, is_new = self._put(found, name, known)
             except UnspoolError as error:
                 self._refuse(path, Fault(found.place, str(error)))
                 return
         if self._tags and not (is_new and isinstance(found, Trace)):
             hidden = {key: self._credentials.twin().variable(key, value) for key, value in self._tags.items()}
             change_tags(self._store, run_id, hidden)
+        if is_new:
+            self._store.mark_for_upload(run_id)
         if run_id not in self._listed:
             self._listed.add(run_id)
             self._done.runs.append(run_id)
             if not is_new:
                 self._done.already_there.append(run_id)
 
-    def _write(self, trace: Trace, path: str, key: str, known: Known) -> str:
+    def _put(self, found: OwnRun, name: str | None, known: Known) -> tuple[str, bool]:
+        """An export's id is known only once it is put. If the mirror was wrong about that id, it is put again."""
+        run_id, is_new = found.put(self._store.path, name)
+        if (is_new or mirror.is_fetched(self._store, run_id)) and known.is_there(run_id) is is_new:
+            mirror.drop(self._store, run_id)
+            if is_new:
+                self._store.resolve(run_id)
+            return found.put(self._store.path, name)
+        return run_id, is_new
+
+    def _write(self, trace: Trace, path: str, key: str, known: Known) -> tuple[str, bool]:
         is_file = not trace.place and os.path.isfile(path)
         stem = os.path.splitext(os.path.basename(path).removesuffix(".gz"))[0] if is_file else ""
         own_name = " ".join((trace.name or stem).split())[:_LONGEST_NAME]
@@ -229,11 +243,15 @@ class Importer:
             credentials=self._credentials,
             protection=self._policy.for_run(trace.tags),
         )
+        if twin := known.twin_of(run_id, key):
+            mirror.drop(self._store, run_id)
+            known.by_key[key] = twin
+            return twin, False
         if trace.id:
             if earlier := known.by_trace.get((trace.format, trace.id)):
                 self._done.versions[run_id] = earlier
             known.by_trace[trace.format, trace.id] = run_id
-        return run_id
+        return run_id, True
 
     def _known_runs(self) -> Known:
         """Imports into one store take turns, or both would store the same trace."""

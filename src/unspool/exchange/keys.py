@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
+from datetime import timedelta
 from hashlib import sha256
 from typing import Any
 
+from unspool.analysis.runs import identity
 from unspool.formats import loose
 from unspool.formats.traces.times import TIME_FIELDS, epoch
 from unspool.formats.traces.trace import ABSENT, Trace, TraceStep
-from unspool.model.errors import RunFileError
+from unspool.model.errors import RunFileError, UnspoolError
+from unspool.store.archive import Query
 from unspool.store.folder import Store
+from unspool.store.mirror import is_fetched
 from unspool.store.reader import RunFile
+
+_SLACK = timedelta(milliseconds=2)  # exports round times in different ways
 
 
 class Known:
     """The runs that a store has imported."""
 
     def __init__(self, store: Store) -> None:
+        self._store, self._server = store, store.archive
         self.by_key: dict[str, str] = {}
         self.by_trace: dict[tuple[str, str], str] = {}  # the newest, by the format and the source's id
         for run_id in reversed(store.ids()):
@@ -29,6 +37,44 @@ class Known:
                 if (imported := loose.table(header.get("imported"))) and not header.get("fork"):
                     self.by_key[loose.text(imported.get("key"))] = run_id
                     self.by_trace[loose.text(imported.get("format")), loose.text(imported.get("trace"))] = run_id
+
+    def run_of(self, key: str) -> str | None:
+        if (run_id := self.by_key.get(key)) and is_fetched(self._store, run_id) and self.is_there(run_id) is False:
+            return None
+        return run_id
+
+    def is_there(self, run_id: str) -> bool | None:
+        """On the server. None if it cannot be asked."""
+        with self._asking():
+            return None if self._server is None else self._server.version(run_id) is not None
+        return None
+
+    def twin_of(self, run_id: str, key: str) -> str | None:
+        """The server's run of the same trace as this new one. It is sought by the trace's time, or else its name."""
+        if not self._server:
+            return None
+        with suppress(RunFileError), RunFile(self._store.path_of(run_id)) as file, self._asking():
+            ours = identity(file.header())
+            if ours["imported"]["dated"] and (began := ours["created"]):
+                query = Query(since=began - _SLACK, until=began + _SLACK)
+            elif ours["name"]:
+                query = Query(name=ours["name"])
+            else:
+                return None
+            for line in self._server.runs(query):
+                if line["imported"] and line["imported"]["trace"] == ours["imported"]["trace"]:
+                    with suppress(RunFileError), RunFile(self._store.resolve(line["id"])) as other:
+                        if loose.table(other.header().get("imported")).get("key") == key:
+                            return str(line["id"])
+        return None
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """A server that is away, or lets this role only write, is asked no more."""
+        try:
+            yield
+        except UnspoolError:
+            self._server = None
 
 
 def key_of(trace: Trace, earlier: Counter[str]) -> str:

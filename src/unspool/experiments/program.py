@@ -21,7 +21,7 @@ Ask = Callable[[str], bool]  # is given a foreign run's command, and says whethe
 
 # What a replay must see just as the recording did.
 _RECORDED_SETTINGS = ("tools", "own_packages", "secrets", "not_secrets")
-_PRIVATE_KEYS = ("UNSPOOL_PRIVATE_KEY", "UNSPOOL_SIGNING_KEY", "UNSPOOL_TOKEN")
+_PRIVATE = {f"UNSPOOL_{name}" for name in ("PRIVATE_KEY", "SIGNING_KEY", "TOKEN", "SOURCE_TOKEN", "TARGET_TOKEN")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +100,7 @@ def find_program(
             root=root,
             argv=argv,
             directory=checkout if command and not recorded_code else _directory(run, root, create=recorded_code),
-            environment=_environment() | _search_path(run, root, is_a_copy=root != project),
+            environment=todays_variables() | _search_path(run, root, is_a_copy=root != project),
             settings=settings,
             recorded_code=recorded_code,
             changed=changed,
@@ -135,7 +135,7 @@ def without_code(store: Store, file: RunFile, run: Recording, argv: list[str]) -
         root=project,
         argv=argv,
         directory=None,
-        environment=_environment(),
+        environment=todays_variables(),
         settings=asdict(load_settings(project)),
         recorded_code=False,
         changed=[],
@@ -143,9 +143,9 @@ def without_code(store: Store, file: RunFile, run: Recording, argv: list[str]) -
     )
 
 
-def _environment() -> dict[str, str]:
+def todays_variables() -> dict[str, str]:
     """The program gets the key of its own run, and needs no other, nor a way into the team's store."""
-    return {name: value for name, value in os.environ.items() if name not in _PRIVATE_KEYS}
+    return {name: value for name, value in os.environ.items() if name not in _PRIVATE}
 
 
 def _ask_to_trust(run: Recording, ask: Callable[[str], bool]) -> None:

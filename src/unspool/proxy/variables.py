@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from unspool.capture.environment import is_of_the_machine
+from unspool.experiments.program import todays_variables
 from unspool.model.run import Recording
 from unspool.proxy.traffic import Headers
 from unspool.proxy.upstreams import PROVIDERS
@@ -39,7 +40,7 @@ class Keyless:
             for name, value in ((each.key, each.values[0]) for each in run.readings if each.source == "env")
             if value and not is_of_the_machine(name) and (not is_foreign or _HIDDEN.fullmatch(value))
         }
-        self.variables = {**os.environ, **recorded, **chosen}
+        self.variables = {**todays_variables(), **recorded, **chosen}
         if run.conditions["proxy"].get("standing"):  # the client's variables were not seen, and SDKs insist on a key
             for name in (f"{provider.upper()}_API_KEY" for provider in PROVIDERS):
                 self.variables.setdefault(name, placeholder(name, _KEY_SHAPE).decode())

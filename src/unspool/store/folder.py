@@ -13,7 +13,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError, UnspoolError
 from unspool.store.reader import RunFile
@@ -21,6 +21,7 @@ from unspool.store.settings import find_root, load_settings
 
 if TYPE_CHECKING:
     from unspool.store.archive import Archive
+    from unspool.store.remote.client import Server
 
 SUFFIX = ".spool"
 SERVER_MARK = "server.json"  # in a folder that stands for a server, so that a process given only its path knows
@@ -84,6 +85,11 @@ class Store:
     @property
     def location(self) -> str:
         return self.archive.location if self.archive else str(self.path)
+
+    @property
+    def server(self) -> Server | None:
+        """The archive, if that is a team server."""
+        return cast("Server", self.archive) if self.archive and self.archive.may_be_away else None
 
     def folder(self, name: str) -> Path:
         """A folder in the store to write to. This is what creates the store."""

@@ -86,7 +86,8 @@ class ChildRun:
             envelope = held.enter_context(keyring.holding(parent.protection))
             added |= keyring.handing_over([envelope and keyring.key_of(envelope)])
             held.enter_context(parent.store.new_run(self.id))
-            parent.store.mark_for_upload(self.id)
+            if (parent.store.path / "outbox" / parent.header["id"]).exists():  # and not an experiment
+                parent.store.mark_for_upload(self.id)
             self._begin(words, directory, added["PYTHONHASHSEED"], envelope)
             self._leave_job({name: variables.get(name) for name in added})
             self._held, _ = held.pop_all(), on_failure.pop_all()

@@ -17,6 +17,8 @@ from unspool.experiments.seal import Seal
 from unspool.experiments.supervisor import job_folder
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import SUFFIX, Store
+from unspool.store.remote.client import Server
+from unspool.store.remote.outbox import Outbox
 from unspool.store.settings import Settings, find_root, load_settings
 
 _SURVEY = "import sys; from unspool.capture.survey import main; main(sys.argv[1])"
@@ -147,7 +149,7 @@ def _is_within(name: str, package: str) -> bool:
 def _store() -> dict[str, Any]:
     """It is looked at, and not made."""
     try:
-        path = Store().path
+        path = (store := Store()).path
     except UnspoolError as error:
         return {"path": None, "runs": 0, "switched_off": False, "problem": str(error)}
     runs = path / "runs"
@@ -158,8 +160,18 @@ def _store() -> dict[str, Any]:
     elif shutil.disk_usage(nearest).free == 0:
         problem = f"the disk of {nearest} is full; free some space, or set UNSPOOL_STORE to a folder on another"
     is_disabled = os.environ.get("UNSPOOL_DISABLED", "").lower() not in ("", "0", "false", "no")
-    found = {"path": str(path), "runs": sum(1 for _ in runs.glob(f"*{SUFFIX}"))}
-    return found | {"switched_off": is_disabled or os.path.exists(path / "off"), "problem": problem}
+    found: dict[str, Any] = {"path": str(path), "runs": sum(1 for _ in runs.glob(f"*{SUFFIX}"))}
+    found |= {"switched_off": is_disabled or os.path.exists(path / "off"), "problem": problem}
+    return found | _server(store, store.server) if store.server and not problem else found
+
+
+def _server(store: Store, server: Server) -> dict[str, Any]:
+    outbox = Outbox(store)
+    found = {"address": server.location, "waiting": len(outbox.waiting()), "refused": len(outbox.refused())}
+    try:
+        return {"server": found | {"role": server.role, "project": (server.about.get("team") or {}).get("project")}}
+    except UnspoolError as error:
+        return {"server": found, "problem": str(error)}
 
 
 def _settings() -> dict[str, Any]:

@@ -31,6 +31,14 @@ _INHERITED_TAGS = ("user", "scope")  # a branch holds the same person's data, an
 
 
 def grow(plan: Plan, *, name: str | None, capture: bool, has_stdin: bool, allow: Allow | None = None) -> Forked:
+    """A finished branch goes to the team's server, unless it is a quiet one: a trial of `why` or `canary`."""
+    branch = _grow(plan, name, allow, capture=capture, has_stdin=has_stdin)
+    if branch.id and not plan.is_quiet:
+        plan.program.store.send([branch.id], keep=True)
+    return branch
+
+
+def _grow(plan: Plan, name: str | None, allow: Allow | None, *, capture: bool, has_stdin: bool) -> Forked:
     """The kernel's seal cannot be lifted, so what is allowed midway runs in a new process, from the first's record."""
     if plan.opening:
         from unspool.experiments.forks.imported.growing import grow_without_code
@@ -60,6 +68,7 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
             protection=program.file.protection,
             signer=signer,
             variables=variables,
+            is_real=plan.resumes,
         ) as run,
         closing(Relay(plan)) as relay,
     ):

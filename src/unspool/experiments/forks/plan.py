@@ -24,7 +24,7 @@ from unspool.experiments.forks.overrides import Override
 from unspool.experiments.forks.providers import Providers
 from unspool.experiments.forks.routing import Routing, plan_routes
 from unspool.experiments.new_run import check_name
-from unspool.experiments.program import Program
+from unspool.experiments.program import Program, todays_variables
 from unspool.formats.loose import parse_json, table, tables
 from unspool.formats.parse import APIS, parse_request
 from unspool.model.errors import UnspoolError
@@ -59,7 +59,7 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     record: Record | None = None  # for an imported run
     follows_the_user: bool = False
-    is_quiet: bool = False  # one of many, whose standard error goes only into its run
+    is_quiet: bool = False  # one of many trials: its standard error goes only into its run, and that to no server
     opening: Opening | None = None  # and, if it is given no program, the request to go on from
 
     @property
@@ -166,7 +166,7 @@ def new_plan(program: Program, cut: Cut, options: ForkOptions, *, resumes: bool)
         options=options,
         resumes=resumes,
         routing=routing,
-        keyring=Keyring(run, program.project, {**os.environ, **options.get("env", {})}),
+        keyring=Keyring(run, program.project, todays_variables() | dict(options.get("env", {}))),
         providers=Providers(program, run, named, options.get("env", {})),
         budget=Budget(options),
         edits=[Edit.from_json(each) for each in inherited],

@@ -31,6 +31,8 @@ def plan_resume(program: Program, options: ForkOptions, results: Mapping[int | s
             f"run {run_id} comes from an imported trace, which cannot show that no effect would be repeated;"
             f" to carry it on as an experiment, use `unspool fork {run_id} --at N`"
         )
+    if store.server:
+        store.server.require("originals", "resuming a run")
     try:  # held until the file is closed, so that two cannot carry one run on at once
         fcntl.flock(program.file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

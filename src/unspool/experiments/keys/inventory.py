@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from unspool.analysis.views import Printable
+from unspool.experiments.keys.walking import run_files
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.store.folder import Store
 from unspool.store.keys import private, unlocking
@@ -73,10 +74,15 @@ def list_keys(store: Store, root: Path, faults: list[str]) -> list[Key]:
     for protection in protections:
         for public in protection.public_keys:
             known(public).scopes.append(protection.scope)
-    for run_id in store.ids():
-        with suppress(RunFileError, ValueError), RunFile(store.path_of(run_id)) as file:
-            for public in file.protection.public_keys if file.protection else ():
-                known(public).runs += 1
+    try:
+        if store.server:
+            store.server.require("originals", "seeing their keys")
+        for _, path in run_files(store):
+            with suppress(RunFileError, ValueError), RunFile(path) as file:
+                for public in file.protection.public_keys if file.protection else ():
+                    known(public).runs += 1
+    except UnspoolError as error:
+        faults.append(f"the runs are not counted: {error}")
     return list(keys.values())
 
 

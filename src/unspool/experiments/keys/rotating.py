@@ -8,6 +8,7 @@ from pathlib import Path
 from unspool.analysis.catalog import Catalog
 from unspool.analysis.runs import identity
 from unspool.analysis.views import Printable
+from unspool.experiments.keys.walking import run_files
 from unspool.model.errors import RunLockedError, UnspoolError
 from unspool.store import reprotect
 from unspool.store.access_log import log_access
@@ -42,10 +43,20 @@ def rotate(store: Store, root: Path, *, encrypt: bool = False, give_away: bool =
     if not policy.protections:
         raise UnspoolError("the settings name no public key; add one under [encryption], from `unspool keys create`")
     rotator = _Rotator(store, policy, encrypt=encrypt, give_away=give_away)
+    if store.server:
+        if encrypt:
+            raise UnspoolError(
+                f"{store.location} never rewrites a run, so it cannot encrypt one; leave out --encrypt,"
+                " or `unspool copy` the runs to a folder and encrypt them there"
+            )
+        store.server.require("administer", "rotating keys")
+        for run_id, path in run_files(store):
+            rotator.take(run_id, path)
+        return rotator.done
     try:
-        for run_id in store.ids():
+        for run_id, path in run_files(store):
             with maintaining(store):
-                rotator.take(run_id)
+                rotator.take(run_id, path)
     finally:
         done = rotator.done
         if changed := done.rewrapped + done.encrypted:
@@ -59,8 +70,8 @@ class _Rotator:
         self._store, self._policy, self._encrypts = store, policy, encrypt
         self._allowed = set(policy.protections if give_away else ())
 
-    def take(self, run_id: str) -> None:
-        is_running, path = self._store.is_running(run_id), self._store.path_of(run_id)
+    def take(self, run_id: str, path: Path) -> None:
+        is_running = self._store.is_running(run_id)
         try:
             with RunFile(path, logged=False) as file:
                 wanted = self._wanted(run_id, file)
@@ -90,7 +101,10 @@ class _Rotator:
     def _change(self, run_id: str, file: RunFile, wanted: Protection) -> None:
         self._check_kept(wanted)
         if file.key:
-            reprotect.rewrap(file, wanted)
+            if self._store.archive:
+                self._store.archive.rewrap(run_id, file.key.wrapped_for(wanted).encode())
+            else:
+                reprotect.rewrap(file, wanted)
             self.done.rewrapped.append(run_id)
             return
         if signatures_of(self._store, run_id):

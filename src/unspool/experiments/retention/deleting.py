@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from unspool.analysis.listing import Place
 from unspool.experiments.retention.judging import held_reason
 from unspool.experiments.retention.removal import clear_away, explaining_failures, take_out
 from unspool.model.errors import UnspoolError
+from unspool.store import mirror
 from unspool.store.access_log import log_access
+from unspool.store.archive import Archive, is_plain_id
 from unspool.store.folder import Store
 from unspool.store.holds import Holds
 from unspool.store.maintenance import maintaining
@@ -19,6 +22,8 @@ StrPath = str | os.PathLike[str]
 def delete(*runs: StrPath, store: StrPath | None = None) -> list[str]:
     """Delete runs with their tags and catalog rows, and return their ids. If one is refused, none is deleted."""
     folder = Store(store)
+    if folder.archive:
+        return _delete_through(folder, folder.archive, [os.fspath(run) for run in runs])
     ids: dict[str, None] = {}
     for run in runs:
         place = Place.of(run, folder)
@@ -37,3 +42,16 @@ def delete(*runs: StrPath, store: StrPath | None = None) -> list[str]:
             take_out(folder, present)
             clear_away(folder)
     return list(ids)
+
+
+def _delete_through(store: Store, archive: Archive, references: list[str]) -> list[str]:
+    """A run that has not left this machine is deleted here, which takes no role."""
+    references = [store.id_of(Path(each)) or each for each in references]
+    here = [each for each in references if mirror.is_only_here(store, each)]
+    for run_id in filter(store.is_running, here):
+        raise UnspoolError(f"run {run_id} is still being recorded; let it end or stop it, then delete it")
+    if there := list(dict.fromkeys(archive.find(each)[0] for each in references if each not in here)):
+        archive.delete(there)
+    for run_id in filter(is_plain_id, ids := list(dict.fromkeys([*there, *here]))):
+        mirror.drop(store, run_id)
+    return ids

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from unspool.analysis.catalog import Catalog
+from unspool.analysis.restoring import restored
 from unspool.experiments.retention.belongings import Belongings
 from unspool.experiments.retention.judging import held_reason
 from unspool.experiments.retention.removal import clear_away, explaining_failures, remove_notes, take_out
 from unspool.experiments.retention.survey import RUNNING
 from unspool.experiments.retention.views import Erased
 from unspool.model.errors import UnspoolError
+from unspool.store import mirror
 from unspool.store.access_log import log_access, log_path
 from unspool.store.folder import Store
 from unspool.store.holds import Holds
@@ -36,6 +38,13 @@ def erase(
         raise UnspoolError(f"{user!r} is no user's id; give the value of their `{tag}` tag, as text")
     if not isinstance(tag, str) or not tag or "=" in tag:
         raise UnspoolError(f"{tag!r} is not a tag's key; give the key alone, such as user or session")
+    if archive := folder.archive:
+        plan = restored(Erased, archive.erase(user, tag, dry_run=True), store=folder.location)
+        if dry_run or (confirm and not confirm(plan)):
+            return plan
+        done = restored(Erased, archive.erase(user, tag, dry_run=False), store=folder.location)
+        mirror.forget(folder, done.runs)
+        return done
     if not (folder.path / "runs").is_dir():
         raise UnspoolError(f"{folder.path} holds no runs, so nothing was erased; set UNSPOOL_STORE to the store")
     with explaining_failures(folder):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from unspool.analysis.listing import Place
 from unspool.analysis.restoring import restored
@@ -49,6 +50,8 @@ def hold(
 def holds(run: StrPath | None = None, *, released: bool = False, store: StrPath | None = None) -> list[Hold]:
     """The holds in force, oldest first: all, or those on one run. Without a run, `released` adds the earlier ones."""
     folder = Store(store)
+    if run is not None and folder.archive:
+        return holds_on(folder, folder.archive.find(folder.id_of(Path(run)) or os.fspath(run))[0])
     if run is not None:
         return holds_on(folder, Place.of(run, folder).stored_id(_WAY_OUT))
     if folder.archive:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from unspool.analysis.redaction.redactor import project_redactor
+from unspool.analysis.restoring import restored
 from unspool.experiments.retention.judging import Judge, size_of
 from unspool.experiments.retention.redacting import Redaction
 from unspool.experiments.retention.removal import clear_away, explaining_failures, take_out
@@ -15,7 +16,9 @@ from unspool.experiments.retention.rules import Rules
 from unspool.experiments.retention.survey import problem_of
 from unspool.experiments.retention.views import DueRun, Pruned
 from unspool.model.errors import RunFileError, UnspoolError
+from unspool.store import mirror
 from unspool.store.access_log import log_access
+from unspool.store.archive import Archive
 from unspool.store.folder import Store
 from unspool.store.maintenance import maintaining
 from unspool.store.records import frozen
@@ -36,6 +39,11 @@ def prune(
     `confirm` is shown the plan. With `dry_run`, or if it says no, the plan is returned and nothing changes.
     """
     folder = Store(store)
+    if folder.archive:
+        if retention is not None:
+            raise UnspoolError(f"{folder.location} prunes by its own rules; leave out `retention`")
+        plan = _through(folder, folder.archive, dry_run=True)
+        return plan if dry_run or (confirm and not confirm(plan)) else _through(folder, folder.archive, dry_run=False)
     table = load_settings(find_root(os.getcwd())).retention if retention is None else retention
     if not table:
         raise UnspoolError(
@@ -53,6 +61,13 @@ def prune(
         return replace(plan, done=True)
     with explaining_failures(folder):
         return _Pruning(folder, judge, plan).carry_out()
+
+
+def _through(store: Store, archive: Archive, *, dry_run: bool) -> Pruned:
+    given = archive.prune(dry_run=dry_run)
+    result = restored(Pruned, given, store=store.location, runs=[restored(DueRun, run) for run in given["runs"]])
+    mirror.forget(store, (run.id for run in result.runs if result.done))
+    return result
 
 
 class _Pruning:

@@ -9,12 +9,13 @@ import os
 import shutil
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
-from functools import partial
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from ssl import SSLEOFError
 from time import sleep
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -23,13 +24,20 @@ from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError,
 from unspool.store.archive import Archive, ConflictError, Json, LogQuery, Query, UnavailableError
 from unspool.store.folder import SERVER_MARK
 from unspool.store.reader import RunFile
+from unspool.store.remote.connecting import connection_to, explained
 from unspool.store.remote.parcel import NOTES_LENGTH, PROJECT, notes_length, pack_notes, unpack_notes
 
 TOKEN_VARIABLE, PROJECT_VARIABLE = "UNSPOOL_TOKEN", "UNSPOOL_PROJECT"
 
 _PAGE = 1000
-_CONNECTING, _PATIENCE = 5.0, 300.0  # seconds; a prune answers when it is done
+_PATIENCE = 300.0  # seconds; a prune answers when it is done
 _TRIES_WHEN_BUSY = 8
+_ROLES = {
+    "upload": "recorder, engineer or admin",
+    "originals": "engineer or admin",
+    "audit": "auditor or admin",
+    "administer": "admin",
+}
 _ERRORS = {"not_found": RunNotFoundError, "conflict": ConflictError, "damaged": RunFileError, "locked": RunLockedError}
 
 
@@ -67,7 +75,7 @@ class Server(Archive):
         return None
 
     def download(self, run_id: str, target: Path) -> list[Json]:
-        with self.request("GET", f"/files/{quote(run_id, '')}") as answer:
+        with self._patiently("GET", f"/files/{quote(run_id, '')}") as answer:
             notes = unpack_notes(answer.read(notes_length(answer.getheader(NOTES_LENGTH))))
             with open(target, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 shutil.copyfileobj(answer, file)
@@ -120,6 +128,30 @@ class Server(Archive):
     def erase(self, user: str, tag: str, *, dry_run: bool) -> Json:
         return dict(self.call("POST", "/erase", {"user": user, "tag": tag, "dry_run": dry_run}))
 
+    def packet(self, run_id: str, *, redact: bool) -> bytes:
+        """An audit packet, signed with the server's key."""
+        with self._patiently("GET", f"/runs/{quote(run_id, '')}/packet?redact={redact}") as answer:
+            return answer.read()
+
+    @cached_property
+    def about(self) -> Json:
+        return dict(self.call("GET", "/about"))
+
+    @property
+    def role(self) -> str:
+        return str((self.about.get("team") or {}).get("role"))
+
+    def can(self, ability: str) -> bool:
+        return ability in self.about.get("can", ())
+
+    def require(self, ability: str, purpose: str) -> None:
+        """For work that would be done in part, or on redacted copies, before the server refused anything."""
+        if not self.can(ability):
+            raise DeniedError(
+                f"on {self.location}, {purpose} needs the role {_ROLES[ability]}, and yours is {self.role};"
+                " ask an admin for such a token"
+            )
+
     def claim(self, mirror: Path) -> None:
         if not (mirror / SERVER_MARK).exists():
             draft = mirror / f"{SERVER_MARK}.{os.urandom(4).hex()}"
@@ -127,18 +159,25 @@ class Server(Archive):
             draft.replace(mirror / SERVER_MARK)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        """JSON in and out. It waits while the server says that it is asked too often."""
+        """JSON in and out."""
         data = None if body is None else json.dumps(body, default=_plain).encode()
-        send = partial(self.request, method, path, data, {"Content-Type": "application/json"} if data else {})
-        for tries_left in reversed(range(_TRIES_WHEN_BUSY)):
-            try:
-                with send() as answer:
-                    return self._json(answer.read())
-            except _BusyError:
-                if not tries_left:
-                    raise
-                sleep(1)
-        raise AssertionError
+        with self._patiently(method, path, data) as answer:
+            return self._json(answer.read())
+
+    @contextmanager
+    def _patiently(self, method: str, path: str, data: bytes | None = None) -> Iterator[http.client.HTTPResponse]:
+        """It waits while the server says that it is asked too often."""
+        headers = {"Content-Type": "application/json"} if data else {}
+        with ExitStack() as stack:
+            for tries_left in reversed(range(_TRIES_WHEN_BUSY)):
+                try:
+                    answer = stack.enter_context(self.request(method, path, data, headers))
+                    break
+                except _BusyError:
+                    if not tries_left:
+                        raise
+                    sleep(1)
+            yield answer
 
     @contextmanager
     def request(
@@ -154,12 +193,11 @@ class Server(Archive):
                 f"{self.location} needs a token; set {TOKEN_VARIABLE} to one from `unspool tokens create`"
             )
         ours = {"Authorization": f"Bearer {self._token}"} | ({PROJECT: quote(self.project)} if self.project else {})
-        kind = http.client.HTTPSConnection if self._parts.scheme == "https" else http.client.HTTPConnection
         try:
-            with closing(kind(self._parts.netloc, timeout=_CONNECTING)) as connection:
+            with closing(connection_to(self._parts)) as connection:
                 connection.connect()
                 connection.sock.settimeout(_PATIENCE)
-                with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may come before the body is sent
+                with suppress(ConnectionError, SSLEOFError):  # a refusal may come before the body is sent
                     connection.request(method, f"{self._parts.path}/api/v1{path}", body, ours | dict(headers or {}))
                 answer = connection.getresponse()
                 if answer.status >= 300:
@@ -168,10 +206,7 @@ class Server(Archive):
         except (OSError, http.client.HTTPException) as error:
             if getattr(error, "filename", None):  # of our own disk
                 raise
-            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            raise UnavailableError(
-                f"{self.location} does not answer ({cause}); check the address, or try again"
-            ) from None
+            raise UnavailableError(f"{self.location} {explained(error, self._parts)}") from None
 
     def _json(self, data: bytes) -> Any:
         try:
@@ -190,7 +225,7 @@ class Server(Archive):
             error = json.loads(body)["error"]
             code, message = str(error["code"]), str(error["message"])
         if kind := {401: DeniedError, 403: DeniedError, 413: TooLargeError, 429: _BusyError}.get(status):
-            return kind(message)
+            return kind(f"{self.location}: {message}" if code else message)
         return UnavailableError(message) if status >= 500 or not code else _ERRORS.get(code, UnspoolError)(message)
 
 

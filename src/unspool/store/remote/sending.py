@@ -16,7 +16,7 @@ from time import sleep
 
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
-from unspool.store.mirror import is_fetched
+from unspool.store.mirror import is_fetched, tidy
 from unspool.store.remote.outbox import Outbox, Round, try_lock
 from unspool.store.remote.uploader import pauses, spool_limit
 
@@ -39,15 +39,18 @@ def _send(store: Store, run_ids: Sequence[str], *, keep: bool) -> list[str]:
     for run_id in run_ids:
         if store.has(run_id) and not is_fetched(store, run_id):
             store.mark_for_upload(run_id)
-    outbox, rounds = Outbox(store), list[Round]()
+    tidy(store)
+    outbox, rounds, sent, seen = Outbox(store), list[Round](), list[str](), 0
 
     def send() -> None:
-        rounds.append(outbox.send(run_ids, keep=keep))
+        rounds.append(outbox.send(run_ids, keep=keep, each=sent.append))
         if not rounds[0].trouble:
             rounds.append(outbox.send())
 
     (thread := threading.Thread(target=send, daemon=True)).start()
     thread.join(_BRIEFLY)
+    while not rounds and seen < (seen := len(sent)):  # many runs were given, and it is getting on
+        thread.join(_BRIEFLY)
     told = [
         f"run {run_id} was refused, and is kept in the spool: {reason}"
         for done in list(rounds)
