@@ -239,15 +239,16 @@ def _site(session: str, digest: str, projects: Sequence[Path], store: Store | No
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask tells of what is handled here, such as a lost worker, at length."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "distributed.client"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="Sending large graph")
             yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def _connect(address: str) -> Any:
