@@ -83,9 +83,10 @@ class Inbox(ABC):
             rows = execute(f"SELECT data FROM inbox WHERE {_OF_BATCH} ORDER BY id", batch._asdict())
         return [bytes(data) for (data,) in rows]
 
-    def remove(self, batch: Batch) -> None:
+    def remove(self, *batches: Batch) -> None:
         with self._transaction() as (execute, _):
-            execute(f"DELETE FROM inbox WHERE {_OF_BATCH}", batch._asdict())
+            for batch in batches:
+                execute(f"DELETE FROM inbox WHERE {_OF_BATCH}", batch._asdict())
 
     @abstractmethod
     def _transaction(self, *, alone: bool = False) -> AbstractContextManager[tuple[Execute, float]]:

@@ -57,15 +57,18 @@ class Receiver:
         A lease that runs out too soon only wastes work, since both copies then arrive at the same id.
         """
         batches, failure = self._inbox.borrow(self._quiet, lease=2 * self._quiet), None
+        outcomes: dict[Batch, str] = {}
         for batch in batches:
             try:
-                outcome = self._make_run(batch)
-                self._inbox.remove(batch)
-                self._meters.traces.labels(outcome).inc()
+                outcomes[batch] = self._make_run(batch)
             except UnavailableError:
                 raise
             except Exception as error:
                 failure = error
+        if outcomes:
+            self._inbox.remove(*outcomes)
+        for outcome in outcomes.values():
+            self._meters.traces.labels(outcome).inc()
         if failure:
             raise failure
         return bool(batches)
