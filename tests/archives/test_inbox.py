@@ -1,17 +1,31 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from unspool.archives.backend import open_backend
+from support.spans import otlp, tool_loop
+from support.team import OPERATOR, backend_on, postgres_store
 from unspool.archives.inbox import MAX_TRACE, PATIENCE, Piece, inbox_of
+from unspool.server.team.monitoring import Meters
+from unspool.server.team.otlp.decoding import JSON, spans_in
+from unspool.server.team.otlp.receiver import Receiver
+from unspool.store.archive import Query
 
 HOUR = 3600
 
 
+@pytest.fixture(scope="module", params=["folder", "postgres"])
+def unserved(request, tmp_path_factory):
+    """A server's chore would take the traces."""
+    with backend_on(postgres_store() if request.param == "postgres" else tmp_path_factory.mktemp("store")) as backend:
+        yield backend
+
+
 @pytest.fixture
-def inbox(tmp_path):
-    with open_backend(tmp_path / "store") as backend:
-        yield inbox_of(backend)
+def inbox(unserved):
+    with (inbox := inbox_of(unserved))._transaction() as (execute, _):
+        execute("DELETE FROM inbox", {})
+    return inbox
 
 
 def piece(trace, data=b"spans", has_root=False, size=5):
@@ -60,3 +74,13 @@ def test_copies_that_ask_at_once_get_whole_and_different_batches(inbox):
     with ThreadPoolExecutor(4) as pool:
         lent = [batch for some in pool.map(lambda _: inbox.borrow(quiet=0, lease=HOUR), range(4)) for batch in some]
     assert sorted(int(batch.trace) for batch in lent) == list(range(50))
+
+
+def test_spans_that_two_copies_took_become_one_run(unserved, inbox, tmp_path):
+    one, other = (Receiver(unserved, tmp_path, 0, Meters()) for _ in range(2))
+    spans, _ = spans_in(json.dumps(otlp(*tool_loop())).encode(), JSON)
+    for _ in range(2):
+        one.take("shop", spans[2:], 0)
+        other.take("shop", spans[:2], 0)
+        assert (one.make_runs(), other.make_runs()) == (True, False)
+    assert [run["step_count"] for run in unserved.archive("shop", OPERATOR).runs(Query())] == [3]
