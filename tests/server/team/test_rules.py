@@ -10,7 +10,7 @@ from fastapi.routing import iter_route_contexts
 
 from builders import chat_answer, fork_of, recording, support_run
 from support.keys import readable_in
-from support.team import team_on
+from support.team import postgres_store, team_on
 from support.web import PNG, data_url, image_message
 from unspool.archives.backend import Viewer
 from unspool.experiments.keys.inventory import create_key
@@ -34,6 +34,12 @@ ROUTES = {
     "styles": (ANYBODY, "GET /page.css"),
     "script": (ANYBODY, "GET /page.js"),
     "asset": (ANYBODY, "GET /static/js/main.js"),
+    "monitoring": (ANYBODY, "GET /metrics"),
+    "sign_in_offer": (ANYBODY, "GET /auth"),
+    "begin_sign_in": (ANYBODY, "GET /auth/login", None, 404),
+    "finish_sign_in": (ANYBODY, "GET /auth/callback", None, 404),
+    "sign_out": (ROLES, "POST logout"),
+    "take_spans": (SENDERS, "POST /v1/traces", {"resourceSpans": []}),
     "openapi": (ROLES, "GET openapi.json"),
     "about": (ROLES, "GET about"),
     "put_file": (SENDERS, "PUT files/RUN", None, 422),
@@ -91,23 +97,29 @@ def talk(run, about):
     run.print(about)
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
+@pytest.fixture(scope="module", params=["folder", "postgres"])
+def served(tmp_path_factory, request):
     root = tmp_path_factory.mktemp("team")
-    with pytest.MonkeyPatch.context() as patch, team_on(root / "store") as team:
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        team_on(root / "store" if request.param == "folder" else postgres_store()) as team,
+    ):
         patch.chdir(root)
         patch.setenv("UNSPOOL_SIGNING_KEY", create_key("seal", root, signs=True).private)
         (root / "unspool.toml").write_text('retention = { full = "forever", redacted = "forever" }')
-        with recording(root / "store", name=EMAIL, tags={"user": EMAIL, "conversation": EMAIL}) as run:
+        with recording(root / "made", name=EMAIL, tags={"user": EMAIL, "conversation": EMAIL}) as run:
             talk(run, EMAIL)
-        with recording(root / "store", name=SCOPED, tags={"scope": "clinic"}, fork=fork_of(run, 1, SCOPED)) as scoped:
+        with recording(root / "made", name=SCOPED, tags={"scope": "clinic"}, fork=fork_of(run, 1, SCOPED)) as scoped:
             talk(scoped, SCOPED)
-        support_run(root / "store")
+        for each in (run, scoped, support_run(root / "made")):
+            team.archive("recorder").upload(each.path)
         clients = {role: team.client(role) for role in ROLES} | {"nobody": team.client("viewer")}
         clients["nobody"].token = "none"
         served = SimpleNamespace(team=team, clients=clients, run=run.id, scoped=scoped.id)
         for route in ("write_incident", "add_notes", "keep_result", "place_hold"):
             assert ask(served, "admin", route).is_success
+        while len(clients["viewer"].get("runs", tag="later") + clients["viewer"].get("runs")) < 3:
+            team.backend.catch_up()
         yield served
 
 
@@ -115,6 +127,8 @@ def ask(served, role, route, run=None, client=None, **options):
     _, request, body, *_ = *ROUTES[route], None
     method, path = request.replace("RUN", run or served.run).split()
     client = client or served.clients[role]
+    if route == "sign_out" and role != "nobody":  # it spends its token
+        client = served.team.client(role or "engineer")
     headers = {"Authorization": f"Bearer {client.token}"} | options
     return client.http.request(method, path if path[0] == "/" else f"/api/v1/{path}", headers=headers, json=body)
 
@@ -171,7 +185,7 @@ def test_a_viewer_is_never_given_an_original(served, tmp_path):
 
 def test_a_viewer_cannot_confirm_a_guess(served):
     viewer, engineer = served.clients["viewer"], served.clients["engineer"]
-    for guess in ({"q": EMAIL}, {"text": EMAIL[:9]}, {"tag": f"user={EMAIL}"}, {"conversation": EMAIL}):
+    for guess in ({"q": EMAIL}, {"text": "zoe.hart"}, {"tag": f"user={EMAIL}"}, {"conversation": EMAIL}):
         assert (viewer.get("runs", **guess), len(engineer.get("runs", **guess))) == ([], 1)
     assert (viewer.get(f"runs/{served.run}/matches", text=EMAIL), viewer.send("GET", f"runs/{EMAIL}").status_code) == (
         [],

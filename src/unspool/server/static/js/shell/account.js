@@ -50,7 +50,7 @@ export async function signIn(cause) {
     h("button", { type: "submit", class: "button" }, "Use this token"),
   );
   const address = `/auth/login?next=${encodeURIComponent(location.hash)}`;
-  const provider = offer.sign_in && h("a", { class: "button primary", href: address }, "Sign in");
+  const provider = offer.sign_in && button("Sign in", () => location.assign(address), { primary: true });
   return empty("lock", "Who are you?", currentToken() && cause, provider, form);
 }
 
