@@ -121,8 +121,9 @@ class Importer:
         finally:
             if self._lock is not None:
                 os.close(self._lock)
-        if self._done.runs:
-            self._store.send(self._done.runs, keep=True)
+        had = set(self._done.already_there)
+        if new := [run_id for run_id in self._done.runs if run_id not in had]:
+            self._store.send(new, keep=True)
         return self._done
 
     def _folder(self, folder: str) -> None:

@@ -224,9 +224,10 @@ class Store:
         """A listing gives paths in this folder before their files are there."""
         from unspool.store import mirror
 
-        if is_path and (self.id_of(Path(text)) is None or os.path.isfile(text)):
+        if os.path.isfile(text) and (is_path or not text.isalnum()):
             return None
-        return mirror.resolve(self, archive, Path(text).stem if is_path else text)
+        listed = self.id_of(Path(text)) if is_path else None
+        return mirror.resolve(self, archive, listed or text) if listed or not text.endswith(SUFFIX) else None
 
     def _name(self, run_id: str, locked: list[RunLockedError]) -> object:
         try:

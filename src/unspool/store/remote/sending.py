@@ -57,6 +57,10 @@ def _send(store: Store, run_ids: Sequence[str], *, keep: bool) -> list[str]:
         for run_id, reason in done.refused.items()
     ]
     last = rounds[-1] if rounds else Round()
+    if keep and last.is_denied and (role := _role_that_only_reads(store)):
+        for run_id in run_ids:
+            (store.path / "outbox" / run_id).unlink(missing_ok=True)
+        return [f"this stays on your machine, since the role {role} adds no runs to {store.location}"]
     if waiting := outbox.waiting():
         is_tended = not last.is_denied and _leave_an_uploader(store)
         if last.trouble or set(waiting) & set(run_ids):
@@ -66,6 +70,13 @@ def _send(store: Store, run_ids: Sequence[str], *, keep: bool) -> list[str]:
             if outbox.size() >= spool_limit():
                 told.append(f"the spool {store.path} is over its limit, so services that use it keep no new runs")
     return told
+
+
+def _role_that_only_reads(store: Store) -> str | None:
+    with suppress(UnspoolError):
+        if store.server and not store.server.can("upload"):
+            return store.server.role
+    return None
 
 
 def _leave_an_uploader(store: Store) -> bool:

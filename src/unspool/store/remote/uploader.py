@@ -107,12 +107,16 @@ class Uploader:
     def _round(self) -> None:
         self._report(done := self._outbox.send(each=self._sent))
         self._own -= set(self._own) - set(self._outbox.marked())
-        if monotonic() - self._measured >= _MEASURE_EVERY or (done.sent and not done.trouble):
+        self._measure(at_once=bool(done.sent) and not done.trouble)
+
+    def _measure(self, *, at_once: bool = False) -> None:
+        if at_once or monotonic() - self._measured >= _MEASURE_EVERY:
             self._size, self._measured = self._outbox.size(), monotonic()
 
     def _sent(self, run_id: str) -> None:
         self.uploaded += 1
         self._own.discard(run_id)
+        self._measure()  # a backlog takes long, and there is room again before its end
 
     def _report(self, done: Round) -> None:
         self.trouble = str(done.trouble) if done.trouble else None
