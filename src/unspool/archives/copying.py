@@ -158,7 +158,9 @@ class _Copier:
 
     def _transfer(self, run_id: str, path: Path) -> tuple[bool, set[str]]:
         try:
-            reasons = {hold["reason"] for hold in self._source.holds(run_id)} if self._may_be_held else set()
+            holds = self._source.holds(run_id) if self._may_be_held else []
+            # A viewer is not told the reason.
+            reasons = {hold["reason"] or f"the hold {hold['id']} of {self._source.location}" for hold in holds}
             return self._target.upload(path, self._source.download(run_id, path)), reasons
         except UnspoolError as error:
             raise type(error)(str(error).replace(os.fspath(path), "the run")) from None

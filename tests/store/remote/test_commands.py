@@ -77,7 +77,7 @@ def test_removal_shows_its_plan_and_clears_the_mirror(world, team, monkeypatch):
     assert answer(world, "delete", "deleted")["deleted"] == [deleted]
     assert held_in(spool_of(world)) == []
 
-    world.write('retention = { full = "1s" }', "unspool.toml")
+    world.write('retention = { full = "1s", redacted = "1s" }', "unspool.toml")
     monkeypatch.chdir(world.project)
     until(lambda: team.archive("admin").prune(dry_run=True)["runs"])
     assert pruned in world.unspool("prune").stdout

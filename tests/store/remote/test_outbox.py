@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -101,6 +102,19 @@ def test_a_run_that_always_fails_blocks_no_other(store, monkeypatch):
     outbox = Outbox(store)
     assert outbox.send().sent + outbox.send().sent == [good]
     assert outbox.waiting() == failing
+
+
+def test_a_200_from_something_else_is_no_receipt(store):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n{}")
+
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway, ThreadPoolExecutor(1) as pool:
+        run = spooled(elsewhere := Store(f"http://127.0.0.1:{gateway.server_port}"))
+        pool.submit(gateway.handle_request)
+        assert "does not answer as `unspool serve` does" in str(Outbox(elsewhere).send().trouble)
+    assert Outbox(elsewhere).waiting() == held_in(elsewhere.path) == [run]
 
 
 def test_only_fetched_runs_are_forgotten_after_a_day(store):

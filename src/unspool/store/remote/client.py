@@ -84,12 +84,18 @@ class Server(Archive):
         return notes
 
     def upload(self, path: Path, notes: Sequence[Json] = ()) -> bool:
-        with RunFile(path, logged=False) as run, open(path, "rb") as file:
+        with RunFile(path, logged=False) as run, run.reading():
+            run_id = str(run.label.id)
+        with open(path, "rb") as file:
             packed, size = pack_notes(notes), os.fstat(file.fileno()).st_size
             headers = {NOTES_LENGTH: str(len(packed)), "Content-Length": str(len(packed) + size)}
             pieces = (os.pread(file.fileno(), min(1 << 20, size - at), at) for at in range(0, size, 1 << 20))
-            with self.request("PUT", f"/files/{quote(run.label.id, '')}", chain([packed], pieces), headers) as answer:
-                return answer.status == 201
+            with self.request("PUT", f"/files/{quote(run_id, '')}", chain([packed], pieces), headers) as answer:
+                stored = self._json(answer.read(1 << 16))
+        # Our copy is deleted on this word, and a gateway's own page is a 200 too.
+        if not isinstance(stored, dict) or stored.get("id") != run_id:
+            raise self._is_something_else()
+        return answer.status == 201
 
     def add_notes(self, run_id: str, notes: Sequence[Json]) -> None:
         self.call("POST", f"/files/{quote(run_id, '')}/notes", {"notes": list(notes)})
@@ -212,9 +218,10 @@ class Server(Archive):
         try:
             return json.loads(data)
         except (ValueError, RecursionError):
-            raise UnavailableError(
-                f"{self.location} does not answer as `unspool serve` does; check the address"
-            ) from None
+            raise self._is_something_else() from None
+
+    def _is_something_else(self) -> UnavailableError:
+        return UnavailableError(f"{self.location} does not answer as `unspool serve` does; check the address")
 
     def _refusal(self, status: int, body: bytes) -> UnspoolError:
         code, message = (

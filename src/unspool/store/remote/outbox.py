@@ -106,6 +106,8 @@ class Outbox:
         try:
             self._archive.upload(path, notes)
         except (ConflictError, TooLargeError, RunFileError) as error:
+            if isinstance(error.__context__, OSError):  # the process is out of descriptors, say
+                raise error.__context__ from None
             done.refused[run_id] = str(error)
             mark.write_text(str(error), "utf-8", "replace")
             mark.replace(self.store.folder("refused") / run_id)
