@@ -64,6 +64,10 @@ class _Server:
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.02)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def _is_ready(self, log):
         return "ready to accept connections" in log
 
@@ -104,7 +108,7 @@ class Postgres(_Server):
     def kill(self):
         """All its processes at once, as a crash of the machine would."""
         self._process.send_signal(signal.SIGSTOP)
-        children = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children").read_text().split()
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
         for child in children:
             with suppress(ProcessLookupError):
                 os.kill(int(child), signal.SIGKILL)

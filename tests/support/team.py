@@ -2,12 +2,14 @@
 
 import atexit
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from unittest import mock
 
-from support.servers import Postgres, Seaweed, missing
+from support.servers import Postgres, Seaweed, free_port, missing
 from support.web import Client
 from unspool.archives import tokens
 from unspool.archives.backend import Viewer, open_backend
@@ -38,6 +40,35 @@ class Team:
     def close(self):
         for client in self._clients:
             client.http.close()
+
+
+class Serving:
+    """`unspool serve` as a process of its own, on what `postgres_store` gives. It keeps its port when it restarts."""
+
+    def __init__(self, store, folder, *options):
+        port = free_port()
+        self.url, self._folder, self.process = f"http://127.0.0.1:{port}", folder, None
+        self._command = [sys.executable, "-m", "unspool", "serve", "--host", "127.0.0.1", "--port", str(port), *options]
+        self._variables = {"PATH": os.defpath, "HOME": str(folder), "TMPDIR": str(folder)} | store
+
+    def start(self):
+        with open(self._folder / "serve.log", "a") as log:
+            self.process = subprocess.Popen(
+                self._command, cwd=self._folder, env=self._variables, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        with self.process.stdout as said:
+            assert said.readline().strip() == self.url, (self._folder / "serve.log").read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
 
 
 @cache

@@ -16,6 +16,7 @@ from unspool.archives.postgres.lines import Line, line_of, write_line
 from unspool.archives.postgres.project import Project, Services
 from unspool.archives.postgres.terms import Terms
 from unspool.archives.redacted import write_copy
+from unspool.model.errors import RunNotFoundError
 from unspool.store import mirror
 from unspool.store.archive import UnavailableError
 
@@ -55,9 +56,9 @@ def copy_one(services: Services) -> bool:
     claimed = {name: getattr(row, name) for name in ("project", "id", "file", "notes")}
     try:
         whole, copy = _lines_of(project, row)
-    except UnavailableError:
+    except UnavailableError:  # perhaps only for this run, so the others go first
         with project.session() as session:
-            session.rows(f"UPDATE runs SET copying_until = NULL WHERE {_AS_CLAIMED}", **claimed)
+            session.rows(f"UPDATE runs SET copying_until = now() + interval '10 s' WHERE {_AS_CLAIMED}", **claimed)
         raise
     with project.session() as session:
         session.rows(_NO_WAIT_FOR_THE_DISK)
@@ -84,6 +85,8 @@ def _lines_of(project: Project, row: Any) -> tuple[Line | None, Line]:
             return whole, line_of(copied, row.id, math.inf)
     except (UnavailableError, OSError) as error:
         raise UnavailableError(str(error)) from None
+    except RunNotFoundError:
+        return None, known.bare()
     except Exception as error:  # its message could quote the run
         _log.warning("run %s is listed without its content for viewers: %s", row.id, type(error).__name__)
         return whole, known.bare()

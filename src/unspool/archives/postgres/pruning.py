@@ -102,6 +102,8 @@ def _notice_changes(session: Session, project: Project, conditions: object) -> N
 
 
 def _candidates(session: Session, project: Project, rules: Rules) -> Iterator[list[str]]:
+    if rules.shortest == math.inf:
+        return
     cutoff = datetime.fromtimestamp(max(time.time() - rules.shortest, 0), UTC)
     after = {"time": datetime.min.replace(tzinfo=UTC), "id": ""}
     while rows := session.rows(

@@ -56,7 +56,7 @@ def upload(project: Project, path: Path, notes: Sequence[Json]) -> bool:
         with changing(session, project, run.id) as row:
             if row is None:  # it was being removed
                 _create(objects.add_file(1, path), run.id)
-                row = settle(session, project, run.id)
+                row, is_known = settle(session, project, run.id), False
             if run.digest not in (row.digest, *row.original_digests):
                 raise ConflictError(f"{project.location} has another run with the id {run.id}")
             add_notes(session, project, row, notes, is_of_the_original=run.digest != row.digest)
