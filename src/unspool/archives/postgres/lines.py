@@ -18,7 +18,7 @@ from unspool.analysis.views import RunInfo
 from unspool.analysis.why.anomaly import anomaly_of
 from unspool.archives.postgres.database import Session
 from unspool.archives.postgres.terms import Terms, hashed, marks_of, minute_of, tick_of, words_in
-from unspool.store.folder import Store
+from unspool.store.folder import SUFFIX, Store
 from unspool.store.holds import original_tags, origins
 from unspool.store.notes import stored_notes
 from unspool.store.reader import RunFile
@@ -110,7 +110,7 @@ def write_line(session: Session, terms: Terms, line: Line, scope: str) -> None:
         is_copy=terms.is_copy,
         scope=scope,
         created=line.info.created,
-        line=json.dumps(line.info.to_json() | {"path": line.info.path.name}, separators=(",", ":")),
+        line=json.dumps(line.info.to_json() | {"path": line.info.id + SUFFIX}, separators=(",", ":")),
         uses=json.dumps(line.uses, separators=(",", ":")),
         terms=array_of(line.terms(terms, scope)),
         hashes=array_of(list(map(hashed, models))),

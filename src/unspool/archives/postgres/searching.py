@@ -16,7 +16,16 @@ from itertools import islice
 from unspool.analysis.lineage.usage import has_used
 from unspool.archives.postgres.database import Session
 from unspool.archives.postgres.lines import array_of
-from unspool.archives.postgres.terms import LAST_MINUTE, Terms, marks_asked, minute_of, tick_of, words_in
+from unspool.archives.postgres.terms import (
+    LAST_MINUTE,
+    Terms,
+    id_at,
+    marks_asked,
+    minute_of,
+    rounded,
+    tick_of,
+    words_in,
+)
 from unspool.model.errors import UnspoolError
 from unspool.store.archive import Json, Query, is_plain_id
 from unspool.store.folder import SURE_PREFIX
@@ -24,7 +33,7 @@ from unspool.store.folder import SURE_PREFIX
 Choices = list[list[int]]  # a run must have one term of each list
 
 _MOST_WORDS = 32
-_FIRST_WINDOW = 300  # runs
+_FIRST_WINDOWS = (250, 2000, 16_000)  # in runs, so that a pause in the uploads does not mislead; later ones in time
 _MOST_HITS = 3000  # in one window
 _GROWTH = 8
 _LINES_A_FETCH = 200
@@ -62,28 +71,35 @@ class Search:
         choices = self._choices(query) + (also or [])
         first = _comparable(query.prefix or "")
         beyond = min(first + _BEYOND_ALL, _BEYOND_ALL if query.before is None else _comparable(query.before))
-        span = "FROM runs WHERE project = :project AND id >= :first AND id < :beyond ORDER BY id"
-        bounds = {"project": self._terms.project, "first": first, "beyond": beyond}
-        oldest, newest, edge = self._session.row(
-            f"SELECT (SELECT id {span} LIMIT 1), (SELECT id {span} DESC LIMIT 1),"
-            f" (SELECT id {span} DESC LIMIT 1 OFFSET {_FIRST_WINDOW})",
-            **bounds,
-        )
-        if newest is None or not all(choices):
+        # Most runs get their id as they begin, so those before `until` crowd just below the id of that time.
+        cut = min(max(id_at(query.until), first), beyond) if query.until else first
+        for low, high in ((cut, beyond), (first, cut)):
+            if low < high and all(choices):
+                yield from self._in_windows(
+                    choices, query, {"project": self._terms.project, "first": low, "beyond": high}
+                )
+
+    def _in_windows(self, choices: Choices, query: Query, bounds: dict[str, str]) -> Iterator[str]:
+        span = "SELECT id FROM runs WHERE project = :project AND id >= :first AND id < :beyond ORDER BY id"
+        oldest, newest = self._session.row(f"SELECT ({span} LIMIT 1), ({span} DESC LIMIT 1)", **bounds)
+        if newest is None:
             return
-        high, end = tick_of(newest), tick_of(oldest)
-        width, crowded = high - tick_of(edge or oldest) + 1, high + 1
+        high, end, depths = tick_of(newest), tick_of(oldest), iter(_FIRST_WINDOWS)
+        width, crowded, may_grow = 0, high + 1, True
         while high >= end:
-            low = max(high - width + 1, end)
+            if may_grow and (depth := next(depths, None)):
+                edge = self._session.value(f"{span} DESC LIMIT 1 OFFSET :depth", depth=depth, **bounds)
+                width = max(high - tick_of(edge or oldest) + 1, 1)
+            elif may_grow:
+                width *= _GROWTH
+            low = rounded(max(high - width + 1, end), high)
             window = [*choices, self._terms.between("id", low, high)]
             hits = self._hits(window, query, bounds, None if low == high else _MOST_HITS)
             if low < high and len(hits) == _MOST_HITS:
-                width, crowded = max((high - low + 1) // _GROWTH, 1), low
-                continue
-            yield from sorted(hits, reverse=True)
-            high = low - 1
-            if high < crowded and len(hits) < _MOST_HITS // _GROWTH:
-                width *= _GROWTH
+                width, crowded, may_grow = max((high - low + 1) // _GROWTH, 1), low, False
+            else:
+                yield from sorted(hits, reverse=True)
+                high, may_grow = low - 1, low <= crowded and len(hits) < _MOST_HITS // 2
 
     def _hits(self, choices: Choices, query: Query, bounds: dict[str, str], most: int | None) -> list[str]:
         """The inner query is fenced off, so that the planner has no index but that of the terms to choose."""

@@ -73,6 +73,18 @@ def tick_of(run_id: str) -> int:
     return sum(_DIGITS.index(letter) << 5 * place for place, letter in enumerate(reversed(run_id[:_TICK_LETTERS])))
 
 
+def id_at(time: datetime) -> str:
+    """The start of the ids that were given then."""
+    tick = min(max(int(time.timestamp() * 1000) >> 12, 0), 32**_TICK_LETTERS - 1)
+    return "".join(_DIGITS[tick >> 5 * place & 31] for place in reversed(range(_TICK_LETTERS)))
+
+
+def rounded(low: int, high: int) -> int:
+    """Lowered by at most half of the range, so that fewer terms cover it."""
+    shift = max(each for each in _SHIFTS if not each or 2 << each <= high - low)
+    return low >> shift << shift
+
+
 def minute_of(time: datetime) -> int:
     return min(max(int(time.timestamp() // _MINUTE), 0), LAST_MINUTE)
 
