@@ -11,8 +11,10 @@ from typing import Any
 from unspool.analysis.redaction.channels import Channels, with_length
 from unspool.analysis.redaction.decoding.scanner import Scanner
 from unspool.analysis.redaction.edits import applied
+from unspool.analysis.redaction.statements import by_column
 from unspool.formats import loose
 from unspool.model.run import Body, Event
+from unspool.model.values import plain
 
 _BOOKKEEPING = frozenset(
     {"type", "step", "number", "parent", "kind", "lane", "at", "origin", "source", "channel", "size", "state"}
@@ -31,6 +33,8 @@ def redacted_events(events: Sequence[Event], scanner: Scanner) -> list[Event]:
     for event in copies:
         inner = loose.table(event.get("event")) if event["type"] == "start-up" else event
         channels.add(event, inner)
+        if scanner.finder.reads_documents:
+            _read_statement(event, inner, scanner)
         if "body" in event and inner.get("type") not in ("data", "output"):
             _redact_body(event, inner, scanner)
     gone = channels.redact()
@@ -52,6 +56,14 @@ def _with_fields_redacted(event: Event, scanner: Scanner) -> Event:
     if event.get("type") == "reading" and not is_of_nobody:  # a variable's name is a field's
         scanner.finder.read_document({str(event.get("key")): event["values"]})
     return copy
+
+
+def _read_statement(event: Event, inner: Event, scanner: Scanner) -> None:
+    request = loose.table(inner.get("request"))
+    if statement := loose.word(request.get("statement")):
+        parameters = plain(loose.parse_json(event["body"].read())) if "body" in event else None
+        for record in by_column(statement, parameters, many=bool(request.get("many"))):
+            scanner.finder.read_document(record)
 
 
 def _drawn(value: Any, scanner: Scanner) -> Any:

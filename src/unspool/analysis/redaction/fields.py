@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from unspool.analysis.redaction.known import COMMON_WORDS
@@ -15,7 +16,7 @@ NAMED_FIELDS = {
     "name": r"(first|last|middle|given|family|full|maiden|sur|customer|passenger|patient|holder)_?name",
     "birth date": r"dob|birth_?(date|day)|date_?of_?birth",
     "street address": r"street(_?address)?|address_?(line_?)?[12]|(billing|shipping|home|postal)_?address",
-    "phone": r"(tele|mobile_?|cell_?)?phone(_?(number|no))?",
+    "phone": r"(tele|mobile_?|cell_?)?phone(s|_?(numbers?|no))?|mobile(_?(number|no))?|msisdn",
     "national id": r"ssn|(social_?security|passport)_?(number|no)|(national|tax)_?id",
 }
 _NAMED = [(kind, re.compile(rf"(?:.*_)?(?:{names})")) for kind, names in NAMED_FIELDS.items()]
@@ -24,6 +25,21 @@ _WRITTEN = re.compile(
     r"""(?<!\w)(\w{2,60}+)(?:["']? {0,2}[:=] {0,2}(?:"([^"\n]{1,200}+)"|'([^'\n]{1,200}+)'))"""
     r"""|(?:^|[?&])(\w{2,60}+)=([^&#\n"']{1,200}+)"""
 )
+
+_NUMBER = r"[+(]?\d(?:[\d()/.-]| (?=[\d(])){2,30}(?<=\d)"
+_WORDS = r"[^\W\d_a-z][^\W\d_]*+(?:[ '-][^\W\d_a-z][^\W\d_]*+){0,3}"  # none begins with a small letter
+# With no quotes: a log line, a filled-in template or XML. A variable's or a type's name must not pass for a value.
+_UNQUOTED = re.compile(
+    rf"(?<!\w)(\w{{2,60}}+)(?:(?:=|: )({_NUMBER})(?!\w)|=([A-Z][a-z]++)(?= \w++=|$))"
+    rf"|^[ *-]{{0,8}}+([A-Z][a-z]{{1,20}}+(?: [A-Za-z]{{1,20}}+){{0,2}})\**: ?\** ?({_NUMBER}|{_WORDS})[ \r]*$"
+    r"|<(?:\w{1,20}:)?(\w{2,60}+)>([^<>\n]{1,200}+)</",
+    re.MULTILINE,
+)
+_A_STREET = re.compile(r"(?i)(?!(your|the|billing|shipping|home) street$).* street")  # it ends as a field's name does
+_A_WAY = re.compile(r"(?i)\w(stra(ß|ss)e|straat|gasse|weg|platz|allee|laan|gatan|vägen|vej|veien)$")
+# As in {"phone": {"home": …}}. Other keys there hold a type, a time, a city or an id.
+_HAVE_PARTS = ("street address", "phone", "national id")
+_PART = re.compile(r"(?i)lines?_?\d?|number|value|text|formatted|home|work|cell|primary|e164|national|international")
 
 
 class Field(NamedTuple):
@@ -43,29 +59,33 @@ class Fields:
         return self._inside(document, self._paths, ("",))
 
     def in_text(self, text: str) -> Iterator[Field]:
-        if ":" in text or "=" in text:
-            for found in _WRITTEN.finditer(text):
+        if ":" in text or "=" in text or "</" in text:
+            for found in chain(_WRITTEN.finditer(text), _UNQUOTED.finditer(text)):
                 name, value = filter(None, found.groups())
                 yield from self._inside(value, followed(self._paths, name), (name,))
 
-    def _inside(self, value: Any, progress: Progress, names: tuple[str, ...]) -> Iterator[Field]:
+    def _inside(
+        self, value: Any, progress: Progress, names: tuple[str, ...], whole: str | None = None
+    ) -> Iterator[Field]:
+        """`whole` is the kind of a field that the value is a part of."""
+        named = _kind_named(names[0]) or whole
         if isinstance(value, dict):
+            whole = "street address" if _is_an_address(names[0], value) else named if named in _HAVE_PARTS else None
             if isinstance(value.get("rows"), list):
                 yield from self._in_rows(value)
             yield from self._full_name(value)
             for key, inner in value.items():
                 if not _is_a_schema(key, inner):
-                    yield from self._inside(inner, followed(progress, key), (key, *names[1:]))
+                    part_of = whole if _PART.fullmatch(key) else None
+                    yield from self._inside(inner, followed(progress, key), (key, *names[1:]), part_of)
         elif isinstance(value, list):
             for number, inner in enumerate(value):
-                yield from self._inside(inner, followed(progress, number), names)
-        elif value is not None and not isinstance(value, bool):
-            named = _kind_named(names[0])
-            if () in progress or named in self._kinds:
-                text = value.strip() if isinstance(value, str) else json.dumps(value)
-                is_a_name = names[0][-4:].lower() == "name" and _is_one("name", text)
-                if () in progress or _is_one(named or "", text):
-                    yield Field(named or ("name" if is_a_name else "path"), text, names)
+                yield from self._inside(inner, followed(progress, number), names, whole)
+        elif value is not None and not isinstance(value, bool) and (() in progress or named in self._kinds):
+            text = value.strip() if isinstance(value, str) else json.dumps(value)
+            is_a_name = names[0][-4:].lower() == "name" and _is_one("name", text)
+            if () in progress or _is_one(named or "", text):
+                yield Field(named or ("name" if is_a_name else "path"), text, names)
 
     def _full_name(self, record: dict[str, Any]) -> Iterator[Field]:
         parts = [each for key, each in record.items() if isinstance(each, str) and _kind_named(key) == "name"]
@@ -87,11 +107,21 @@ def _kind_named(name: str) -> str | None:
 
 def _is_one(kind: str, value: str) -> bool:
     """Forms, templates and code have such fields too, and hold labels or types in them."""
-    if len(value) > 200 or value.lower() in COMMON_WORDS or _kind_named(value) or re.search(r"[{}<>$%=]", value):
+    is_a_label = _kind_named(value) and not _A_STREET.fullmatch(value)
+    if len(value) > 200 or value.lower() in COMMON_WORDS or is_a_label or re.search(r"[{}<>$%=]", value):
         return False
     if kind == "name":
-        return len(value.split()) <= 5 and not re.search(r"[\d_/:]", value) and value not in ("str", "int")
-    return len(re.findall(r"\d", value)) >= 4 or (kind == "street address" and " " in value)
+        return len(value.split()) <= 8 and not re.search(r"[\d_/:]", value) and value not in ("str", "int")
+    return len(re.findall(r"\d", value)) >= 4 or (
+        kind == "street address" and (" " in value or _A_WAY.search(value) is not None)
+    )
+
+
+def _is_an_address(name: str, record: dict[str, Any]) -> bool:
+    """An `address` alone may also be a host's or a wallet's."""
+    return name.lower().endswith(("address", "addresses")) and bool(
+        {"line", "lines", "line1", "line_1"} & record.keys()
+    )
 
 
 def _is_a_schema(key: str, value: Any) -> bool:

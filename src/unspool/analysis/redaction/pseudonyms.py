@@ -14,7 +14,7 @@ from hashlib import shake_256
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from math import isqrt
 
-from unspool.analysis.redaction.detectors import PSEUDONYM_DOMAIN, iban_remainder, luhn_sum
+from unspool.analysis.redaction.detectors import PSEUDONYM_DOMAIN, iban_remainder, luhn_sum, plainly
 
 _CONSONANTS, _VOWELS = "bdfghjklmnprstvz", "aeiou"
 _MOST_WORDS = 6  # word by word, a longer text could be read like a simple cipher
@@ -36,6 +36,7 @@ class Pseudonyms:
 
     def of(self, kind: str, value: str) -> str:
         """ASCII, and with nothing that JSON would escape. Case and a number's layout follow the value's."""
+        value = plainly(value)
         match kind:
             case "email":
                 made = f"{self._word(value)}.{self._word('@' + value)[:5]}@{PSEUDONYM_DOMAIN}"
@@ -131,14 +132,15 @@ class Pseudonyms:
         return start + str(-luhn_sum(start + "0") % 10)
 
     def _iban(self, value: str) -> str:
-        compact = value.replace(" ", "")
+        compact = re.sub("[ -]", "", value).upper()
         noise = self.noise(compact, len(compact) - 4)
         account = "".join(
             str(byte % 10) if old.isdigit() else chr(65 + byte % 26)
             for old, byte in zip(compact[4:], noise, strict=True)
         )
         made = iter(f"{compact[:2]}{98 - iban_remainder(f'{compact[:2]}00{account}'):02}{account}")
-        return "".join(each if each == " " else next(made) for each in value)
+        laid_out = "".join(each if each in " -" else next(made) for each in value)
+        return laid_out.lower() if value.islower() else laid_out
 
     def _drawn(self, value: str) -> str:
         """The same bytes get the same pseudonym as hex and as base64."""
