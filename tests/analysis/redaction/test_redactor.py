@@ -12,6 +12,8 @@ import pytest
 from support.personal import SECRET
 from unspool.analysis.redaction.pseudonyms import Pseudonyms
 from unspool.analysis.redaction.redactor import KEY_VARIABLE, Redactor, project_redactor
+from unspool.archives.backend import Viewer
+from unspool.archives.folder import FolderArchive
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
 
@@ -119,6 +121,11 @@ def test_the_rows_of_a_file_do_not_run_into_one_another():
         'Context: {"rows": [{"id": "K-77"}]} and so on',
         "{'lastName': 'Quenneville'}",
         "https://shop.test/?last_name=Quenneville",
+        "level=info last_name=Quenneville paid=1",
+        "Customer\n- **Last name:** Quenneville\n",
+        "<c:lastName>Quenneville</c:lastName>",
+        {"street": "12 Quenneville Street"},
+        {"address": {"line1": "12 Quenneville Road"}},
         {"columns": ["id", "last_name"], "rows": [[1, "Quenneville"]]},
         {"$": "object", "type": "shop:Page", "state": {"rows": [{"id": "K-77"}]}},
         {"$": "bytes", "value": '{"last_name": "Quenneville"}'.encode("utf-16").decode("latin-1")},
@@ -132,7 +139,22 @@ def test_fields_are_found_however_they_are_written(given):
 def test_labels_and_schemas_are_left():
     schema = {"parameters": {"properties": {"member": {"type": "string", "description": "Their number"}}}}
     given = [schema, {"first_name": "First name", "dob": "YYYY-MM-DD", "last_name": "{last}", "phone": None}]
+    given += [{"street": "Billing street", "phone": {"added": "2026-03-01"}}, "last_name: Text\nf(last_name=Text)"]
     assert redacted(given, paths=["member"]) == given
+
+
+def test_a_number_has_one_pseudonym_however_it_is_written():
+    phone, iban = redacted(["202-555-0143", "DE89370400440532013000"])
+    assert redacted(["202\u2011555\u20110143", "de89370400440532013000"]) == [phone, iban.lower()]
+    assert redacted({"phones": {"home": "2025550143"}}) == {"phones": {"home": phone.replace("-", "")}}
+    assert redacted("User(phone=2025550143)") == f"User(phone={phone.replace('-', '')})"
+
+
+def test_the_mirror_of_a_servers_archive_has_its_pseudonyms(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv(KEY_VARIABLE, raising=False)
+    archive = FolderArchive(Store(tmp_path / "kept"), Viewer(name="ann"))
+    assert project_redactor(Store(tmp_path / "mirror", archive)).text(SENTENCE) == archive.redactor().text(SENTENCE)
 
 
 def test_patterns_the_allow_list_and_switches():

@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from unspool.analysis.redaction.decoding.scanner import Scanner
 from unspool.analysis.redaction.edits import applied
@@ -62,8 +62,17 @@ class Redactor:
         return Replacer(self._rules, self.known, spared, self.pseudonyms)
 
 
+@runtime_checkable
+class _Redacting(Protocol):
+    """A server's archive, whose class is in a higher layer."""
+
+    def redactor(self) -> Redactor: ...
+
+
 def project_redactor(store: Store) -> Redactor:
     """By the settings of the current project, and the secret in the environment or else the store's."""
+    if isinstance(store.archive, _Redacting):  # the folder is then one of many mirrors, and keeps no secret
+        return store.archive.redactor()
     settings = load_settings(find_root(os.getcwd())).redaction
     return Redactor(_given_secret() or _stored_secret(store), settings)
 
