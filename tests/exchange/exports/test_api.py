@@ -65,6 +65,9 @@ def test_standard_output_has_the_export_alone(store, run, tmp_path):
         (("-o", "store", "--format", "md"), "is a folder"),
         (("-o", "", "--format", "md"), "not a file's name"),
         (("-o", "store/runs/other.spool"), "store's own files"),
+        (("-o", "store/holds/holds.jsonl", "--format", "json"), "store's own files"),
+        (("-o", "store/team/deep/tokens.json"), "store's own files"),
+        (("-o", "store/catalog.sqlite", "--format", "json"), "store's own files"),
         (("-o", "a.md", "--collector", "no address"), "not an HTTP URL"),
     ],
 )

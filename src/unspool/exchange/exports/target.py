@@ -12,7 +12,11 @@ from typing import BinaryIO
 from unspool.analysis.listing import Place
 from unspool.model.errors import UnspoolError
 
-_OF_THE_STORE = ("runs", "notes", "trust", "access", "redaction")
+# A store may be a folder that holds other things too, so not all of it is refused.
+_OF_THE_STORE = (
+    *("runs", "running", "notes", "trust", "access", "redaction", "holds", "results", "team", "projects"),
+    *("fetched", "outbox", "refused", "catalog.sqlite", "catalog.sqlite-wal", "catalog.sqlite-shm", "off"),
+)
 
 
 @contextmanager
@@ -22,7 +26,7 @@ def writing(path: Path, source: Place) -> Iterator[BinaryIO]:
         raise UnspoolError(f"{path} is a folder; give a file's name, such as {path / 'run.spool'}")
     if os.path.exists(path) and os.path.samefile(path, source.path):
         raise UnspoolError(f"{path} is the run itself; give another name")
-    if real.parent in (Path(os.path.realpath(source.store.path / name)) for name in _OF_THE_STORE):
+    if any(real.is_relative_to(os.path.realpath(source.store.path / name)) for name in _OF_THE_STORE):
         raise UnspoolError(f"{path} is among the store's own files; give a name outside {source.store.path}")
     try:
         # A pipe or a device must not be replaced by a file.
