@@ -55,7 +55,8 @@ def parentage(run: RunInfo) -> str:
     """In words: "of d2njav6m7271xm at step 5: system prompt". Empty for a run that is no branch."""
     if run.parent is None:
         return ""
-    return f"of {run.parent} at step {run.forked_at}" + (f": {', '.join(run.changes)}" if run.changes else "")
+    step = "" if run.forked_at is None else f" at step {run.forked_at}"  # a locked run does not say
+    return f"of {run.parent}{step}" + (f": {', '.join(run.changes)}" if run.changes else "")
 
 
 def _identities(store: Store, member: str) -> dict[str, dict[str, Any]]:

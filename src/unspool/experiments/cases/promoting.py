@@ -127,7 +127,7 @@ def promote(
             fixed_by=str(recording.header["id"]) if fix else None,
             faulty=faulty,
             personal_data=personal_data,
-            notes=list(_notes(recording, fix, files, is_encrypted=is_encrypted)),
+            notes=list(_notes(recording, fix, files, table if is_encrypted else None)),
             warnings=warnings,
             replaced=loose.table(mark.get("counts")) if mark else None,
             dropped=loose.table(mark.get("dropped")) if mark else None,
@@ -156,7 +156,7 @@ def _passes_unfixed(folder: Path, faulty: RunFile, store: Store) -> bool:
     with (
         suppress(UnspoolError),
         find_program(Path(faulty.path), store, command=None, recorded_code=True, ask=lambda _: False) as old,
-        supervisor.job_folder() as scratch,
+        supervisor.job_folder(private=faulty.envelope is not None) as scratch,
     ):
         case = Case(folder.name, folder, old.root)
         return Bench(case, case.run, load_expectations(folder), scratch).replay().identical
@@ -216,11 +216,14 @@ def _command(run: Recording, command: Sequence[str] | None, project: Path) -> di
     return {"command": words, "directory": None if directory == "." else directory}
 
 
-def _notes(run: Recording, fix: Fix | None, files: list[str], *, is_encrypted: bool) -> Iterator[str]:
-    if is_encrypted:
+def _notes(run: Recording, fix: Fix | None, files: list[str], in_the_clear: dict[str, Any] | None) -> Iterator[str]:
+    """`in_the_clear` has the expectations of an encrypted run."""
+    if in_the_clear is not None:
+        has_output = in_the_clear.keys() & {"output", "answer"}
+        held = "holds the run's whole output" if has_output else "leaves arguments and exact output to the replay"
         yield (
             f"the case's run stays encrypted, so `unspool test` needs a private key; {FILE_NAME} is in the clear, and"
-            " leaves arguments and exact output to the replay. For a case that needs no key, add --redact"
+            f" {held}. For a case that needs no key, add --redact"
         )
     if fix and fix.edits_requests:
         changes = some([str(each) for each in run.header["fork"].get("described", ())])

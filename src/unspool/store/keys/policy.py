@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Any
 
 from unspool.model.errors import UnspoolError
 from unspool.store.keys.data_key import MAX_READERS, Protection
-from unspool.store.settings import checked_table, load_settings, suggest
+from unspool.store.settings import checked_table, load_settings, read_text, suggest
 
 SCOPE_VARIABLE = "UNSPOOL_SCOPE"
 
 _KEYS = {"public_keys": list, "key_file": str, "key_command": str}
+_STRAY_HEADING = re.compile(r"(?m)^[ \t]*(\[[ \t]*((tool\.)?unspool\.)?encryption\b|encryption[ \t]*[.=])")
+_STRAY_KEYS = re.compile(r"(?m)^[^#\n]*public[_-]keys")
 
 
 class Policy:
@@ -22,6 +25,8 @@ class Policy:
 
     def __init__(self, table: Mapping[str, Any], root: Path, scope: str | None = None) -> None:
         """`scope` puts every run into that scope, whatever its tags."""
+        if not table:
+            _refuse_stray_keys(root)
         general, scopes = _tables(table)
         self._general = _protection(general, root, None) if "public_keys" in general else None
         self._scopes = {name: _protection(each, root, name) for name, each in scopes.items()}
@@ -55,6 +60,19 @@ def key_tables(table: Mapping[str, Any], scope: str | None) -> list[dict[str, An
     """Those that may name the private key of a run in this scope."""
     general, scopes = _tables(table)
     return [scopes[scope], general] if scope in scopes else [general]
+
+
+def _refuse_stray_keys(root: Path) -> None:
+    """Whoever has put keys where no setting is read believes that the runs are encrypted."""
+    try:
+        text = read_text(shared := root / "pyproject.toml", errors="replace")
+    except UnspoolError:
+        return
+    if _STRAY_HEADING.search(text) and _STRAY_KEYS.search(text):
+        problem = f"the public_keys in {shared} are not read, so runs would be in the clear"
+        if (root / "unspool.toml").exists():
+            raise UnspoolError(f"{problem}; move them to [encryption] in unspool.toml, which counts in its place")
+        raise UnspoolError(f"{problem}; head them [tool.unspool.encryption]")
 
 
 def _tables(table: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
