@@ -49,7 +49,7 @@ class Place:
 
     def stored_id(self, way_out: str) -> str:
         if self.id is None:
-            raise UnspoolError(f"{self.path} is not in the store {self.store.path}; {way_out}")
+            raise UnspoolError(f"{self.path} is not in the store {self.store.location}; {way_out}")
         return self.id
 
     @contextmanager

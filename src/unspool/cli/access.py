@@ -36,6 +36,11 @@ def command(
     """List who revealed, exported, held or removed which runs, oldest first. RUN may be one that is gone.
 
     Exits 1 if the log's hash chain is broken, wherever the break is.
+
+    \b
+    Examples:
+      unspool access refund-bug
+      unspool access --action export --since 7d
     """
     store = Store()
     query = LogQuery(

@@ -22,6 +22,10 @@ def command(folder: Path | None) -> None:
     """Record a support agent as it hits a rare bug, then replay, inspect and fork the failing run.
 
     Needs no key and no network: the model is a stand-in on this machine. Exits 1 if anything is not as told.
+
+    \b
+    Example:
+      unspool demo
     """
     folder = folder or Path(tempfile.mkdtemp(prefix="unspool-demo-"))
     folder.mkdir(parents=True, exist_ok=True)

@@ -26,6 +26,10 @@ def command(python: str | None, as_json: bool) -> None:
 
     It imports every library that it knows, offline, so it can take half a minute.
     Exits 1 if a seam is not found, or the store or the settings cannot be used.
+
+    \b
+    Example:
+      unspool doctor
     """
     found = examine(python)
     if as_json:

@@ -59,7 +59,7 @@ def joining(address: str | None, projects: Iterable[Path], store: Store | None =
     if not isinstance(address, str) or not address.strip():
         raise UnspoolError(f"the cluster cannot be {address!r}; give its scheduler's address, such as tcp://HOST:8786")
     if find_spec("distributed") is None:
-        raise UnspoolError("--cluster needs Dask; run `pip install 'unspool[cluster]'`")
+        raise UnspoolError("--cluster needs Dask; install Unspool with its extra `cluster`")
     from unspool.experiments.cluster.client import connected
 
     with connected(address, list(dict.fromkeys(projects)), store) as cluster:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from unspool.archives.folder import FolderArchive
 from unspool.archives.redacted import RedactedArchive
 from unspool.server.reading.shelf import OpenRuns, Shelf, wants_redaction
 from unspool.store.access_log import current_user, log_access
+from unspool.store.archive import UnavailableError
 from unspool.store.folder import Store
+from unspool.store.remote.client import Server
 
 _CAN = ("read", "originals", "annotate", "audit", "hold")
 
@@ -24,10 +27,11 @@ class Switch:
 
     def __init__(self, store: Store, copies: Path, *, at_first: bool) -> None:
         self._store, self._at_first, self._revealed = store, at_first, set[str]()
-        self.whole = Shelf(store, OpenRuns(), can=_CAN, log=self._log)
+        can = _abilities_in(store)
+        self.whole = Shelf(store, OpenRuns(), can=can, log=self._log)
         archive = store.archive or FolderArchive(store, Viewer(name=current_user()))
         redacted = RedactedArchive(archive, copies, partial(project_redactor, store), encrypted=True)
-        self._redacted = Shelf(redacted.mirror, OpenRuns(), whole=store, can=_CAN)
+        self._redacted = Shelf(redacted.mirror, OpenRuns(), whole=store, can=can)
 
     def shelf_for(self, request: Request) -> Shelf:
         return self._redacted if wants_redaction(request, otherwise=self._at_first) else self.whole
@@ -36,3 +40,11 @@ class Switch:
         if self._at_first and action == "reveal" and not self._store.archive and not self._revealed >= set(run_ids):
             self._revealed.update(run_ids)
             log_access(self._store, action, run_ids, by="the debugger")
+
+
+def _abilities_in(store: Store) -> Sequence[str]:
+    """A team's server allows what the token's role does. While it is away, fetched runs can still be looked at."""
+    if isinstance(store.archive, Server):
+        with suppress(UnavailableError):
+            return list(store.archive.call("GET", "/about")["can"])
+    return _CAN

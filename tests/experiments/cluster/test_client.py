@@ -154,7 +154,7 @@ def test_a_cluster_that_cannot_work_is_refused(world, shop, scheduler):
     with mock.patch("unspool.experiments.cluster.client._CONNECTING", 0.2):
         assert "cannot reach a Dask scheduler at tcp://" in refusal(world.closed_url().replace("http", "tcp"))
     with mock.patch.dict(sys.modules, distributed=None):
-        assert "pip install 'unspool[cluster]'" in refusal(scheduler.address)
+        assert "its extra `cluster`" in refusal(scheduler.address)
     assert "the cluster cannot be ''" in refusal("")
 
 

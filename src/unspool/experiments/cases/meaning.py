@@ -48,7 +48,7 @@ def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise UnspoolError(f"`means` needs {name}; install it with `pip install 'unspool[meaning]'`") from None
+        raise UnspoolError(f"`means` needs {name}; install Unspool with its extra `meaning`") from None
 
 
 def _files(model: str, *, download: bool) -> list[Path]:

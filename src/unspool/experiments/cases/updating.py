@@ -22,6 +22,8 @@ from unspool.experiments.cases.writing import as_toml, inline, observed
 from unspool.store.reader import RunFile
 from unspool.store.settings import read_text
 
+_NOT_REDACTED = "the case is a redacted copy, and what was recorded anew is not; read it before you commit it"
+
 
 def update_case(bench: Bench, failed: CaseResult, live: Live, scratch: Path) -> CaseResult:
     case = bench.case
@@ -51,7 +53,8 @@ def update_case(bench: Bench, failed: CaseResult, live: Live, scratch: Path) -> 
         replace_file(case.expectations, text.encode())
     summary = f"recorded anew from step {at}" + ", with other expectations" * (text != old_text)
     found = personal_data_in(case.run, case.expectations)
-    return replace(result, result="updated", summary=summary, personal_data=found, **spent)
+    warnings = result.warnings + [_NOT_REDACTED] * ("redacted" in bench.outline.header)
+    return replace(result, result="updated", summary=summary, personal_data=found, warnings=warnings, **spent)
 
 
 def _obstacle(bench: Bench, failed: CaseResult) -> str | None:

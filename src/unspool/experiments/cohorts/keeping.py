@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from unspool.experiments.checkout import git
+from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
 from unspool.store.results import keep_result
 from unspool.store.settings import find_root
@@ -21,8 +22,8 @@ def keep(store: Store, kind: str, result: dict[str, Any]) -> list[str]:
     """A store that cannot be written to must not cost the result, so that is a warning."""
     try:
         keep_result(store, kind, result)
-    except OSError as error:
-        return [f"the result was not kept in {store.path} ({error.strerror})"]
+    except (OSError, UnspoolError) as error:
+        return [f"the result was not kept in {store.location} ({getattr(error, 'strerror', error)})"]
     return []
 
 

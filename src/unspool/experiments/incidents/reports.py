@@ -85,7 +85,7 @@ def stored_run(run: StrPath, store: StrPath | None) -> Place:
     folder = Store(store)
     place = Place(folder, folder.resolve(run))
     if place.id is None:
-        raise UnspoolError(f"{place.path} is not in the store {folder.path}; bring it in with `unspool import`")
+        raise UnspoolError(f"{place.path} is not in the store {folder.location}; bring it in with `unspool import`")
     return place
 
 
