@@ -106,3 +106,16 @@ def test_a_foreign_runs_module_path_is_not_applied(world):
     bundle = send_to_a_colleague(world)
     world.env["PYTHONPATH"] = str(world.root / "ours")
     assert world.verdict("--yes", run=bundle)["output"] == "ours\n"
+
+
+def test_a_file_beside_the_project_is_found_from_any_checkout(world):
+    world.write("[1]", "../data.json")
+    world.write("", "unspool.toml")
+    recorded = world.record("print(open('../data.json').read())")
+    (world.root / "data.json").unlink()
+    world.assert_replays(recorded, "--recorded-code")
+    (world.root / "deeper").mkdir()
+    world.project = world.project.rename(world.root / "deeper" / "checkout")
+    world.assert_replays(recorded)
+    world.edit("../data.json", "../other.json")
+    assert world.verdict()["result"] == "diverged"

@@ -115,6 +115,7 @@ class _Agent:
         gc.set_threshold(20_000)  # most of a replay is imports, in which the collector finds nothing
         for root, home in run.places:
             project.alias(root or project.root, home or project.home)
+        project.first_root = run.places[0][0] or project.root
         if zone := run.conditions.get("timezone"):
             conditions.restore_time_zone(zone, run.began)
         self._overlay = Overlay(job["folder"], project)

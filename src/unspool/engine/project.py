@@ -26,7 +26,7 @@ _PLUMBING = frozenset(
 
 class Project:
     def __init__(self, root: str, own_packages: Iterable[str] = ()) -> None:
-        self.root = root
+        self.root = self.first_root = root  # a replay sets the second to where the run was recorded
         self.home = os.path.expanduser("~")
         self._folders: list[tuple[str, str]] = []
         self.alias(root, self.home)
@@ -89,11 +89,20 @@ class Project:
         """A name for a path that holds on another machine: relative to the root or the home folder where it can be."""
         if path.startswith("<"):
             return path
-        path = os.path.abspath(path)
+        is_relative, path = not os.path.isabs(path), os.path.abspath(path)
+        if (
+            is_relative
+            and self.first_root != self.root
+            and (steps := os.path.relpath(path, self.root)).startswith("../")
+        ):
+            path = os.path.normpath(os.path.join(self.first_root, steps)) if self._is_inside(os.getcwd()) else path
         for folder, short in self._folders:
             if os.path.join(path, "").startswith(folder):
                 return short + path[len(folder) :] or "."
         return path
+
+    def _is_inside(self, folder: str) -> bool:
+        return os.path.join(folder, "").startswith(os.path.join(self.root, ""))
 
     def _classify(self, filename: str) -> Owner:
         if filename.startswith(_UNSPOOL):

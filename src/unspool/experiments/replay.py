@@ -55,10 +55,11 @@ def run_replay(
     recorded_code: bool,
     ask: Ask,
     capture: bool,
+    stderr: int | None = None,
 ) -> Verdict:
     with find_program(reference, store, command=command, recorded_code=recorded_code, ask=ask) as program:
         job = {"routes": replay_routes(program, routes or {}), "realtime": realtime}
-        with attempt(program, job, stdout=subprocess.PIPE if capture else None) as started:
+        with attempt(program, job, stdout=subprocess.PIPE if capture else None, stderr=stderr) as started:
             replayed = started.finish()
         if is_proxied(program.run):
             return verdict_through_proxy(replayed)

@@ -46,6 +46,7 @@ def test_the_longest_rule_that_fits_wins(days, marks, tags, tier, rule):
         (RULES | {"failed": "90d"}, "make it a table"),
         (RULES | {"tags": {"vip": "90d"}}, "is not a table"),
         (RULES | {"tags": {"=x": {}}}, "is not a tag"),
+        (RULES | {"tags": {"plan = gold": {}}}, "with no spaces"),
     ],
 )
 def test_a_slip_is_refused(table, words):

@@ -30,7 +30,7 @@ def names_in(text: str, model: str) -> Iterator[str]:
 def analyzer(model: str) -> tuple[Any, str]:
     """The engine and its language. Presidio would download a model that is missing, so spaCy loads it here."""
     if not (find_spec("presidio_analyzer") and find_spec("spacy")):
-        raise UnspoolError("names_model under [redaction] needs Presidio; run `pip install 'unspool[names]'`")
+        raise UnspoolError("names_model under [redaction] needs Presidio; install Unspool with its extra `names`")
     spacy, presidio = import_module("spacy"), import_module("presidio_analyzer")
     logging.getLogger("presidio-analyzer").setLevel(logging.ERROR)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -31,7 +32,7 @@ def replay_section(place: Place, file: RunFile, given: Replay | Verdict | str, *
     if isinstance(given, Replay) and "imported" in file.header() and not given.command:
         given = "the run is an imported trace, which holds no program; give the agent's command after --"
     if isinstance(given, Replay):
-        given, code = _replay(place, file, given)
+        given, code = _replay(place, file, given, subprocess.DEVNULL if redact else None)
         if redact and isinstance(given, str):  # the reason may quote the run's command
             given = "the replay could not start; `unspool replay` says why"
     if isinstance(given, str):
@@ -44,7 +45,7 @@ def replay_section(place: Place, file: RunFile, given: Replay | Verdict | str, *
     return verdict | {"code": code}
 
 
-def _replay(place: Place, file: RunFile, how: Replay) -> tuple[Verdict | str, str | None]:
+def _replay(place: Place, file: RunFile, how: Replay, stderr: int | None) -> tuple[Verdict | str, str | None]:
     """Also says which code ran. An audit is of what happened, so today's code is only the second choice."""
     from unspool.experiments.replay import run_replay
 
@@ -61,6 +62,7 @@ def _replay(place: Place, file: RunFile, how: Replay) -> tuple[Verdict | str, st
                 recorded_code=is_recorded,
                 ask=ask,
                 capture=True,
+                stderr=stderr,
             )
             is_the_same = os.path.samestat(os.fstat(file.fileno()), place.path.stat())
         except (UnspoolError, OSError) as error:

@@ -7,6 +7,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,8 +25,9 @@ from unspool.experiments.forks.api import MAX_SAMPLES
 from unspool.experiments.forks.budget import Budget
 from unspool.experiments.parallel import Lost, Needs, joining, map_jobs, may_act
 from unspool.experiments.program import find_program
-from unspool.model.errors import UnspoolError
+from unspool.model.errors import RunFileError, UnspoolError
 from unspool.store.folder import Store
+from unspool.store.reader import RunFile
 from unspool.store.settings import load_settings
 
 
@@ -78,13 +80,19 @@ test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect i
 def run_case(job: Job) -> CaseResult:
     case, began = job.case, time.monotonic()
     try:
-        with supervisor.job_folder() as scratch:
+        with supervisor.job_folder(private=_is_encrypted(case.run)) as scratch:
             result = _run(job, scratch)
     except (UnspoolError, OSError) as error:
         result = CaseResult(name=case.name, path=case.folder, result="error", summary=_without_fork_options(error))
     calls, tokens = lost_spending()
     spent = replace(result, model_calls=result.model_calls + calls, tokens=result.tokens + tokens)
     return replace(spent, duration=round(time.monotonic() - began, 3))
+
+
+def _is_encrypted(path: Path) -> bool:
+    with suppress(RunFileError), RunFile(path) as file:  # what is wrong with it is said later
+        return file.envelope is not None
+    return False
 
 
 def _needs(job: Job) -> Needs:
@@ -140,7 +148,7 @@ def faulty_failures(case: Case) -> list[Failure]:
     if not expected.state:
         return failures_of(case.faulty, expected)
     with (
-        supervisor.job_folder() as scratch,
+        supervisor.job_folder(private=_is_encrypted(case.faulty)) as scratch,
         find_program(case.faulty, Store(scratch), command=None, recorded_code=True, ask=lambda _: True) as program,
     ):
         return failures_of(case.faulty, expected, program)

@@ -22,8 +22,6 @@ from unspool.experiments.cases.writing import as_toml, inline, observed
 from unspool.store.reader import RunFile
 from unspool.store.settings import read_text
 
-_NOT_REDACTED = "the case is a redacted copy, and what was recorded anew is not; read it before you commit it"
-
 
 def update_case(bench: Bench, failed: CaseResult, live: Live, scratch: Path) -> CaseResult:
     case = bench.case
@@ -53,13 +51,16 @@ def update_case(bench: Bench, failed: CaseResult, live: Live, scratch: Path) -> 
         replace_file(case.expectations, text.encode())
     summary = f"recorded anew from step {at}" + ", with other expectations" * (text != old_text)
     found = personal_data_in(case.run, case.expectations)
-    warnings = result.warnings + [_NOT_REDACTED] * ("redacted" in bench.outline.header)
-    return replace(result, result="updated", summary=summary, personal_data=found, warnings=warnings, **spent)
+    return replace(result, result="updated", summary=summary, personal_data=found, **spent)
 
 
 def _obstacle(bench: Bench, failed: CaseResult) -> str | None:
     if failed.verdict and failed.verdict.result == "not captured":
         return "a new recording would lack the same"
+    if "redacted" in bench.outline.header:
+        return (
+            "the case is redacted, and a new recording would not be; record the run anew, and promote it with --redact"
+        )
     if bench.expected.case.get("strict", True) and failed.verdict is None:
         return "the program does what was recorded, so it is the expectations that are not met"
     if bench.case.faulty.exists():

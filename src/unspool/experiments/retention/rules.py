@@ -72,8 +72,10 @@ class Rules:
         special = [_rule(f"retention.{mark}", mark, table[mark], default) for mark in MARKS if mark in table]
         for text, ages in table.get("tags", {}).items():
             key, equals, value = text.partition("=")
-            if not key:
-                raise UnspoolError(f'{text!r} under [retention.tags] is not a tag; write "KEY" or "KEY=VALUE"')
+            if not key or key != key.strip() or value != value.strip():
+                raise UnspoolError(
+                    f'{text!r} under [retention.tags] is not a tag; write "KEY" or "KEY=VALUE", with no spaces'
+                )
             tag = key, value if equals else None
             special.append(_rule(f'retention.tags."{text}"', f"tag {key}", ages, default, tag))
         return cls(default, special)
