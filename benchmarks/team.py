@@ -215,9 +215,12 @@ def main():
             ]
             print(f"  the database has {each[0]:,.0f} bytes for each run, {each[1]:,.0f} of them in the search index")
         pids = {"PostgreSQL": postgres.pid, "SeaweedFS": seaweed.pid}
-        with server:
-            behind = "SELECT count(*) FROM runs WHERE copied_by = ''"
-            time_uploads(team, runs[: options.uploads], lambda: ask(behind), server=server.process.pid, **pids)
+        with server, psycopg.connect(store["UNSPOOL_STORE"], autocommit=True) as watcher:
+
+            def is_behind():
+                return watcher.execute("SELECT FROM runs WHERE copied_by = '' ORDER BY id DESC LIMIT 1").rowcount
+
+            time_uploads(team, runs[: options.uploads], is_behind, server=server.process.pid, **pids)
         time_upkeep(new_store("small"), runs[:300], folder, **pids)
         print(f"load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
 

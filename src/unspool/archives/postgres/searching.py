@@ -34,7 +34,7 @@ Choices = list[list[int]]  # a run must have one term of each list
 
 _MOST_WORDS = 32
 _FIRST_WINDOWS = (250, 2000, 16_000)  # in runs, so that a pause in the uploads does not mislead; later ones in time
-_MOST_HITS = 3000  # in one window
+_MOST_HITS = 1000  # in one window
 _GROWTH = 8
 _LINES_A_FETCH = 200
 _BEYOND_ALL = "~"
@@ -99,7 +99,7 @@ class Search:
                 width, crowded, may_grow = max((high - low + 1) // _GROWTH, 1), low, False
             else:
                 yield from sorted(hits, reverse=True)
-                high, may_grow = low - 1, low <= crowded and len(hits) < _MOST_HITS // 2
+                high, may_grow = low - 1, low <= crowded and len(hits) < _MOST_HITS // 4
 
     def _hits(self, choices: Choices, query: Query, bounds: dict[str, str], most: int | None) -> list[str]:
         """The inner query is fenced off, so that the planner has no index but that of the terms to choose."""
