@@ -6,7 +6,9 @@ import pytest
 from support.spans import otlp, tool_loop
 from support.team import OPERATOR, backend_on, postgres_store
 from unspool.archives.inbox import MAX_TRACE, PATIENCE, Piece, inbox_of
+from unspool.server.problems import RefusedError
 from unspool.server.team.monitoring import Meters
+from unspool.server.team.otlp import receiver as receiving
 from unspool.server.team.otlp.decoding import JSON, spans_in
 from unspool.server.team.otlp.receiver import Receiver
 from unspool.store.archive import Query
@@ -84,3 +86,19 @@ def test_spans_that_two_copies_took_become_one_run(unserved, inbox, tmp_path):
         other.take("shop", spans[:2], 0)
         assert (one.make_runs(), other.make_runs()) == (True, False)
     assert [run["step_count"] for run in unserved.archive("shop", OPERATOR).runs(Query())] == [3]
+
+
+def test_a_project_whose_inbox_is_full_is_told_to_wait(unserved, inbox, tmp_path, monkeypatch):
+    monkeypatch.setattr(receiving, "MAX_WAITING", 100)
+    spans, _ = spans_in(json.dumps(otlp(*tool_loop())).encode(), JSON)
+    one, other = (Receiver(unserved, tmp_path, 0, Meters()) for _ in range(2))
+    one.take("full", spans, 0)
+    for copy in (one, other):
+        with pytest.raises(RefusedError) as refused:
+            copy.take("full", spans, 0)
+        assert refused.value.status == 429
+    one.take("another", spans, 0)
+    inbox.remove(*inbox.borrow(0, HOUR))
+    monkeypatch.setattr(receiving, "_MEASURED_EVERY", 0)
+    one.take("full", spans, 0)
+    assert inbox.waiting("full") > 100

@@ -66,6 +66,11 @@ class Inbox(ABC):
             for piece in pieces:
                 execute(_ADD, piece._asdict() | {"project": project, "has_root": int(piece.has_root), "now": now})
 
+    def waiting(self, project: str) -> int:
+        """The size of all the project's spans, unpacked."""
+        with self._transaction() as (execute, _):
+            return int(execute("SELECT sum(size) FROM inbox WHERE project = :project", {"project": project})[0][0] or 0)
+
     def borrow(self, quiet: float, lease: float) -> list[Batch]:
         """Some batches that nobody else is given for `lease` seconds. New ones go before those that failed."""
         with self._transaction(alone=True) as (execute, now):

@@ -62,7 +62,7 @@ def post(client, body, media_type=JSON, **headers):
 
 def settle(backend):
     """What became of the waiting traces."""
-    receiver = Receiver(backend, os.getcwd(), 0, meters := Meters())
+    receiver = Receiver(backend, Path.cwd(), 0, meters := Meters())
     while receiver.make_runs():
         pass
     samples = meters.traces.collect()[0].samples

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
+from time import monotonic
 
 from unspool.archives.backend import Backend, Viewer
 from unspool.archives.inbox import Batch, inbox_of
@@ -27,6 +28,9 @@ from unspool.store.folder import Store
 from unspool.store.keys.policy import project_policy
 from unspool.store.settings import load_settings
 
+MAX_WAITING = 2 << 30  # for each project, so that one which floods the inbox shuts no other out
+
+_MEASURED_EVERY = 5.0  # seconds
 _log = logging.getLogger("unspool")
 _VIEWER = Viewer(name="the OTLP receiver")
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
@@ -37,6 +41,7 @@ class Receiver:
     def __init__(self, backend: Backend, root: Path, quiet: float, meters: Meters) -> None:
         self._backend, self._inbox, self._quiet, self._meters = backend, inbox_of(backend), quiet, meters
         self._policy, self._key = project_policy(root), packing.inbox_key()
+        self._sizes: dict[str, tuple[float, int]] = {}
         settings = load_settings(root)
         # The server's environment is not the agent's, and a sender could test guesses against it.
         self._credentials = Credentials({}, settings.secrets, settings.not_secrets)
@@ -47,7 +52,12 @@ class Receiver:
             cause = "runs are encrypted here, and spans would wait for the rest of their trace in the clear"
             raise RefusedError(501, "unavailable", f"{cause}; {packing.MAKE_A_KEY}")
         if spans:
-            self._inbox.add(project, packing.pack(project, spans, self._credentials.twin(), self._key))
+            if self._waiting(project) >= MAX_WAITING:
+                cause = f"{MAX_WAITING >> 20} MiB of the project's spans wait to become runs"
+                raise RefusedError(429, "too_often", f"{cause}; send these again later")
+            self._inbox.add(project, pieces := packing.pack(project, spans, self._credentials.twin(), self._key))
+            measured, size = self._sizes[project]
+            self._sizes[project] = measured, size + sum(piece.size for piece in pieces)
         self._meters.spans.labels("taken").inc(len(spans))
         self._meters.spans.labels("rejected").inc(rejected)
 
@@ -72,6 +82,12 @@ class Receiver:
         if failure:
             raise failure
         return bool(batches)
+
+    def _waiting(self, project: str) -> int:
+        """Measuring reads a row for each piece, so in between this copy adds up what it has taken itself."""
+        if project not in self._sizes or monotonic() - self._sizes[project][0] >= _MEASURED_EVERY:
+            self._sizes[project] = monotonic(), self._inbox.waiting(project)
+        return self._sizes[project][1]
 
     def _make_run(self, batch: Batch) -> str:
         spans = [span for piece in self._inbox.read(batch) for span in packing.unpack(batch, piece, self._key)]
