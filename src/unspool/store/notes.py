@@ -53,8 +53,10 @@ def merge_notes(store: Store, run_id: str, given: Sequence[Note]) -> None:
         with frozen(folder := store.folder("notes")):
             known = stored_notes(store, run_id)
             for note in given:
-                if note not in known:
+                # One that comes with no time is given one here, and is still the same note.
+                if not any(each == {"at": each.get("at")} | note or each == note for each in known):
                     add_record(notes_path(store, run_id), note["type"], note)
+                    known.append(note)
             sync(notes_path(store, run_id))
             sync(folder)
 

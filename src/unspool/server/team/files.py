@@ -5,9 +5,7 @@ from __future__ import annotations
 import tempfile
 from base64 import b64decode
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
@@ -18,18 +16,23 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from unspool.analysis.views import RunInfo
+from unspool.archives.backend import Viewer
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.server.answers import Json
 from unspool.server.problems import RefusedError
 from unspool.server.reading.shelf import Runs
+from unspool.server.team.callers import Who
+from unspool.server.team.vetting import check_notes, check_result
 from unspool.server.team.views import Whole
+from unspool.store import mirror
 from unspool.store.archive import Archive, Query
+from unspool.store.holds import ORIGINAL_TAGS
 from unspool.store.notes import stored_notes
 from unspool.store.reader import RunFile
 from unspool.store.remote import parcel
-from unspool.store.results import unquoted
 
 _PEOPLES_NOTES = ("tags", "incident")
+_PRUNES_NOTES = ("redacted", ORIGINAL_TAGS)  # holds and erasure go by these, so they come with a run or not at all
 
 router = APIRouter(tags=["files"])
 
@@ -84,12 +87,13 @@ def search_runs(shelf: Runs, search: Search) -> Json:
 
 
 @router.get("/files/{run}/version", response_model=Version)
-def get_version(shelf: Runs, run: str) -> Json:
-    """It changes with the run's file or notes. Asking counts as an access, since the caller may have a copy."""
+def get_version(shelf: Runs, run: str, unread: bool = False) -> Json:
+    """It changes with the run's file or notes. Unless `unread`, it counts as an access: the caller may have a copy."""
     assert shelf.store.archive
     if (version := shelf.store.archive.version(run)) is None:
         raise shelf.store.archive.not_found(run)
-    shelf.log("reveal", [run])
+    if not unread:
+        shelf.log("reveal", [run])
     return Json(Version(version))
 
 
@@ -104,9 +108,11 @@ def get_file(shelf: Runs, run: str) -> Response:
 
 
 @router.put("/files/{run}", response_model=Stored, status_code=201)
-async def put_file(request: Request, archive: Whole, run: str) -> Json:
+async def put_file(request: Request, caller: Who, run: str) -> Json:
     """Store a run, sent as `GET` gives it, or with no header as just its file. 200 if it was there already."""
     length, notes = parcel.notes_length(request.headers.get(parcel.NOTES_LENGTH)), b""
+    # An id is taken whatever the scope of the run that has it.
+    archive = request.app.state.views.backend.archive(caller.project, Viewer(name=caller.viewer.name))
     with tempfile.NamedTemporaryFile(dir=request.app.state.views.folder) as draft:
         try:
             async for piece in request.stream():
@@ -121,10 +127,15 @@ async def put_file(request: Request, archive: Whole, run: str) -> Json:
 
 
 @router.post("/files/{run}/notes", response_model=Stored)
-def add_notes(archive: Whole, run: str, given: Notes) -> Json:
+def add_notes(shelf: Runs, archive: Whole, run: str, given: Notes) -> Json:
     """Tags and changes to an incident, as the folder store keeps them."""
     if any(note["type"] not in _PEOPLES_NOTES for note in parcel.checked_notes(given.notes)):
         raise RefusedError(403, "forbidden", "only tags and incidents can be added to a stored run; leave the rest out")
+    is_encrypted = False
+    if any("encrypted" in note for note in given.notes):
+        with RunFile(mirror.fetch(shelf.whole, archive, run), logged=False) as file:
+            is_encrypted = file.envelope is not None
+    check_notes(given.notes, is_encrypted=is_encrypted)
     archive.add_notes(run, given.notes)
     return Json(Stored(run))
 
@@ -143,11 +154,7 @@ def replace_keys(archive: Whole, run: str, given: Keys) -> Json:
 @router.post("/results/{kind}", status_code=201)
 def keep_result(archive: Whole, kind: Literal["metrics", "canary"], result: Annotated[dict[str, Any], Body()]) -> Json:
     """What the command printed with `--json`."""
-    try:
-        datetime.fromisoformat(result["created"])
-        unquoted(deepcopy(result))
-    except (LookupError, TypeError, ValueError, AttributeError):
-        raise UnspoolError(f"that is no result; send what `unspool {kind} --json` prints") from None
+    check_result(kind, result)
     archive.keep_result(kind, result)
     return Json({}, 201)
 
@@ -156,10 +163,14 @@ def _store(archive: Archive, run_id: str, path: Path, notes: list[dict[str, Any]
     try:
         with RunFile(path, logged=False) as file, file.reading():
             own_id = file.label.id if file.envelope else file.header()["id"]
+            is_encrypted = file.envelope is not None
     except RunFileError as error:
         raise type(error)(str(error).replace(str(path), "the run")) from None
     if own_id != run_id:
         raise UnspoolError("the file is of another run than the address says; send it to its own id")
+    check_notes(notes, is_encrypted=is_encrypted)
+    if any(note["type"] in _PRUNES_NOTES for note in notes) and archive.version(run_id):
+        notes = [note for note in notes if note["type"] not in _PRUNES_NOTES]
     return archive.upload(path, notes)
 
 

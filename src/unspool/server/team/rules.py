@@ -32,6 +32,7 @@ async def enforce(request: Request) -> None:
         return
     role = caller_of(request).right.role
     if needed not in ABILITIES[role]:
-        able = " or ".join(each for each, abilities in ABILITIES.items() if needed in abilities)
+        roles = ", ".join(each for each, abilities in ABILITIES.items() if needed in abilities)
+        able = " or ".join(roles.rsplit(", ", 1))
         way_out = f"ask an admin for a token with the role {able}" if able else "it has no rule, so report this"
         raise RefusedError(403, "forbidden", f"the role {role} may not use this route; {way_out}")

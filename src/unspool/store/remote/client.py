@@ -1,4 +1,4 @@
-"""A team server's API, as an archive. docs/team-api.md has the routes."""
+"""A team server's API, as an archive. docs/team.md has the routes."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ TOKEN_VARIABLE, PROJECT_VARIABLE = "UNSPOOL_TOKEN", "UNSPOOL_PROJECT"
 _PAGE = 1000
 _PATIENCE = 300.0  # seconds; a prune answers when it is done
 _TRIES_WHEN_BUSY = 8
+_MOST_NOTES = 256 << 20  # far over an upload's limit, since a stored run goes on gathering notes
 _ROLES = {
     "upload": "recorder, engineer or admin",
     "originals": "engineer or admin",
@@ -69,14 +70,15 @@ class Server(Archive):
                 break
         return found
 
-    def version(self, run_id: str) -> str | None:
+    def version(self, run_id: str, *, unread: bool = False) -> str | None:
+        """Unless it is `unread`, the server logs an access, since we may go on to use our copy."""
         with suppress(RunNotFoundError):
-            return str(self.call("GET", f"/files/{quote(run_id, '')}/version")["version"])
+            return str(self.call("GET", f"/files/{quote(run_id, '')}/version{'?unread=true' * unread}")["version"])
         return None
 
     def download(self, run_id: str, target: Path) -> list[Json]:
         with self._patiently("GET", f"/files/{quote(run_id, '')}") as answer:
-            notes = unpack_notes(answer.read(notes_length(answer.getheader(NOTES_LENGTH))))
+            notes = unpack_notes(answer.read(notes_length(answer.getheader(NOTES_LENGTH), most=_MOST_NOTES)))
             with open(target, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 shutil.copyfileobj(answer, file)
             if answer.length:

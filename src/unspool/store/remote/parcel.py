@@ -17,10 +17,10 @@ def pack_notes(notes: Sequence[Json]) -> bytes:
     return json.dumps(list(notes)).encode() if notes else b""
 
 
-def notes_length(header: str | None) -> int:
+def notes_length(header: str | None, most: int = MAX_NOTES) -> int:
     text = header or "0"
-    if not (text.isascii() and text.isdecimal()) or len(text) > 9 or int(text) > MAX_NOTES:
-        raise UnspoolError(f"{NOTES_LENGTH} must be a number of bytes, at most {MAX_NOTES:,}")
+    if not (text.isascii() and text.isdecimal()) or len(text) > 9 or int(text) > most:
+        raise UnspoolError(f"{NOTES_LENGTH} must be a number of bytes, at most {most:,}")
     return int(text)
 
 
