@@ -17,6 +17,7 @@ from unspool.analysis.views import Printable
 from unspool.archives.backend import Viewer, open_backend
 from unspool.archives.folder import FolderArchive
 from unspool.archives.grants import DEFAULT_PROJECT, check_project
+from unspool.archives.receipts import Receipts
 from unspool.model.errors import UnspoolError
 from unspool.store.access_log import current_user
 from unspool.store.archive import Archive, Json, Query, UnavailableError, is_plain_id
@@ -76,7 +77,7 @@ def copy_runs(
     workers: int = 4,
     progress: Callable[[Copied], object] = lambda _: None,
 ) -> Copied:
-    """`redacted` allows for a source that gives only redacted copies. A run that the target has costs a transfer."""
+    """`redacted` allows for a source that gives only redacted copies."""
     if isinstance(source, Server) and not source.can("originals") and not redacted:
         raise UnspoolError(
             f"{source.location} gives the role {source.role} only redacted copies, which would take the ids of the"
@@ -107,7 +108,7 @@ def _chosen(source: Archive, runs: Sequence[str] | Query) -> Iterator[Json]:
 class _Copier:
     def __init__(self, source: Archive, target: Archive) -> None:
         self.done = Copied(source=source.location, target=target.location)
-        self._source, self._target = source, target
+        self._source, self._target, self._receipts = source, target, Receipts(source, target)
         self._may_be_held = True
         with suppress(DeniedError):  # an engineer may only ask run by run
             self._may_be_held = bool(source.holds())
@@ -161,7 +162,12 @@ class _Copier:
             holds = self._source.holds(run_id) if self._may_be_held else []
             # A viewer is not told the reason.
             reasons = {hold["reason"] or f"the hold {hold['id']} of {self._source.location}" for hold in holds}
-            return self._target.upload(path, self._source.download(run_id, path)), reasons
+            if self._receipts.has(run_id, version := self._receipts.source_version(run_id)):
+                return False, reasons
+            is_new = self._target.upload(path, self._source.download(run_id, path))
+            with suppress(UnspoolError):  # it has arrived, and another try would count it as already there
+                self._receipts.add(run_id, version)
+            return is_new, reasons
         except UnspoolError as error:
             raise type(error)(str(error).replace(os.fspath(path), "the run")) from None
         finally:

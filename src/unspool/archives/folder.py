@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -30,7 +30,7 @@ from unspool.store.folder import Store
 from unspool.store.maintenance import maintaining
 from unspool.store.notes import merge_notes, notes_path, stored_notes
 from unspool.store.reader import RunFile
-from unspool.store.records import add_record, records, sync
+from unspool.store.records import add_record, frozen, records, rewrite, sync
 from unspool.store.results import keep_result, kept_results
 
 
@@ -61,13 +61,19 @@ class FolderArchive(ProjectArchive):
         with tempfile.NamedTemporaryFile(dir=self._store.folder("runs"), prefix=".uploading-") as draft:
             shutil.copyfile(path, draft.name)
             os.fsync(draft.fileno())
+            if not self._store.has(run.id):  # first, so that no kill leaves the run without them
+                merge_notes(self._store, run.id, notes)
             try:
                 os.link(draft.name, self._store.path_of(run.id))  # unlike a renaming, it never replaces a file
                 is_new = True
             except FileExistsError:
                 is_new = False
-        if not is_new and not self._is_same(run.id, run.digest):
-            raise ConflictError(f"{self.location} has another run with the id {run.id}")
+        if not is_new:
+            if run.digest not in (digests := self._digests_of(run.id)):
+                raise ConflictError(f"{self.location} has another run with the id {run.id}")
+            if run.digest != digests[0]:  # the notes that were redacted with the run stay so
+                times = [(note["type"], note.get("at")) for note in stored_notes(self._store, run.id)]
+                notes = [note for note in notes if (note["type"], note.get("at")) not in times]
         sync(self._store.path / "runs")
         merge_notes(self._store, run.id, notes)
         return is_new
@@ -137,12 +143,12 @@ class FolderArchive(ProjectArchive):
             return self._viewer.sees(scope_of(file))
         return False
 
-    def _is_same(self, run_id: str, digest: str) -> bool:
-        """Also if the run has been redacted since."""
+    def _digests_of(self, run_id: str) -> list[object]:
+        """Its own, and then those that it had before it was redacted."""
         with suppress(RunFileError), RunFile(self._store.path_of(run_id)) as file:
             redactions = records(notes_path(self._store, run_id), "redacted")
-            return digest in (file.verify().digest, *(note.get("original") for note in redactions))
-        return False
+            return [file.verify().digest, *(note.get("original") for note in redactions)]
+        return []
 
 
 class FolderBackend(Backend):
@@ -158,9 +164,9 @@ class FolderBackend(Backend):
         return [DEFAULT_PROJECT, *sorted(path.parent.name for path in self._store.path.glob("projects/*/runs"))]
 
     def add_grant(self, grant: Grant, digest: str) -> None:
-        self._store.folder("team")
-        add_record(self._tokens, "grant", {"digest": digest, "grant": grant.to_json()})
-        sync(self._tokens)
+        with frozen(self._store.folder("team")):
+            add_record(self._tokens, "grant", {"digest": digest, "grant": grant.to_json()})
+            sync(self._tokens)
 
     def grant_of(self, digest: str) -> Grant | None:
         return self._by_digest().get(digest)
@@ -174,6 +180,11 @@ class FolderBackend(Backend):
                 self.add_grant(grant := replace(grant, revoked=grant.revoked or datetime.now(UTC)), digest)
                 return grant
         return None
+
+    def remove_grants(self, ids: Collection[str]) -> None:
+        with frozen(self._store.folder("team")):
+            kept = [each for each in records(self._tokens, "grant") if each["grant"]["id"] not in ids]
+            rewrite(self._tokens, "".join(f"{json.dumps(each)}\n" for each in kept).encode())
 
     def check(self) -> None:
         if not os.access(self._store.folder("runs"), os.W_OK):

@@ -13,11 +13,15 @@ from unspool.store.folder import SERVER_MARK
 from unspool.store.remote.client import Server
 
 
-def home_of(server: Server) -> Path:
+def state_folder() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(os.path.abspath(os.environ.get("UNSPOOL_SPOOL") or os.path.join(state, "unspool")))
+
+
+def home_of(server: Server) -> Path:
     host = re.sub(r"[^\w.]+", "-", server.location.partition("://")[2])[:60]
     name = f"{host}-{sha256(f'{server.location} {server.project}'.encode()).hexdigest()[:8]}"
-    return Path(os.path.abspath(os.environ.get("UNSPOOL_SPOOL") or os.path.join(state, "unspool")), name)
+    return state_folder() / name
 
 
 def server_of(folder: Path) -> Server | None:
