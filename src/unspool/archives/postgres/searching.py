@@ -92,7 +92,7 @@ class Search:
                 width = max(high - tick_of(edge or oldest) + 1, 1)
             elif may_grow:
                 width *= _GROWTH
-            low = rounded(max(high - width + 1, end), high)
+            low = max(rounded(max(high - width + 1, end), high), end)
             window = [*choices, self._terms.between("id", low, high)]
             hits = self._hits(window, query, bounds, None if low == high else _MOST_HITS)
             if low < high and len(hits) == _MOST_HITS:
