@@ -19,7 +19,7 @@ _WIDEST = 24  # bytes for one character: a surrogate pair, escaped twice, and so
 def holds_text(run: Recording, text: str) -> bool:
     """Whether any step, annotation, input, output or error holds `text`, in either case."""
     wanted = text.casefold()
-    return any(_holds(found, wanted) for found in _texts(run, _WIDEST * len(text)))
+    return any(_holds(found, wanted) for found in texts_of(run, _WIDEST * len(text)))
 
 
 def steps_with_text(run: Recording, text: str) -> list[Step]:
@@ -40,7 +40,7 @@ def unescaped(text: str) -> Iterator[str]:
             yield (text := _ESCAPES.sub(lambda run_of: json.loads(f'"{run_of[0]}"'), text))
 
 
-def _texts(run: Recording, overlap: int) -> Iterator[str]:
+def texts_of(run: Recording, overlap: int) -> Iterator[str]:
     yield " ".join(map(str, [run.header.get("name") or "", *(run.header.get("command") or ())]))
     yield json.dumps([run.header.get("entry") or "", (run.finish or {}).get("stop_reason") or ""])
     if imported := loose.table(run.header.get("imported")):

@@ -20,6 +20,10 @@ def command(as_json: bool) -> None:
 
     The store is a folder, or a postgresql:// address with a bucket in UNSPOOL_OBJECTS. The database may be empty.
     Exits 1 if a file could not be read.
+
+    \b
+    Example:
+      unspool reindex
     """
     reported = monotonic()
 

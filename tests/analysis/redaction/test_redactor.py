@@ -207,8 +207,9 @@ def test_hostile_text_takes_linear_time():
     assert time.process_time() - started < 10
 
 
-@pytest.mark.needs("presidio_analyzer", "en_core_web_sm")
 def test_presidio_finds_a_name_in_free_text():
+    pytest.importorskip("presidio_analyzer")  # too large for CI
+    pytest.importorskip("en_core_web_sm")  # too large for CI
     given = "Hello, my name is Margaret Thompson and I fly to Boston. Thanks, Margaret"
     assert redacted(given) == given
     made = redacted(given, names_model="en_core_web_sm")

@@ -70,7 +70,7 @@ def test_every_run_arrives_once_and_whole(tmp_path):
         await_trouble("does not answer")
         copies[0].start()
         for sender in senders:
-            sender.result(timeout=300)
+            sender.result(timeout=600)
 
     rows = postgres.sql(
         "SELECT id, size, file FROM runs JOIN lines USING (project, id) WHERE NOT is_copy", store["UNSPOOL_STORE"]

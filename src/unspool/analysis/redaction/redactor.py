@@ -74,10 +74,10 @@ def project_redactor(store: Store) -> Redactor:
     if isinstance(store.archive, _Redacting):  # the folder is then one of many mirrors, and keeps no secret
         return store.archive.redactor()
     settings = load_settings(find_root(os.getcwd())).redaction
-    return Redactor(_given_secret() or _stored_secret(store), settings)
+    return Redactor(given_secret() or _stored_secret(store), settings)
 
 
-def _given_secret() -> bytes:
+def given_secret() -> bytes:
     secret = os.fsencode(os.environ.get(KEY_VARIABLE, "")).strip()
     if secret and len(secret) < _SHORTEST_KEY:
         raise UnspoolError(f"{KEY_VARIABLE} is short enough to guess; set it to what `openssl rand -hex 32` prints")

@@ -13,7 +13,7 @@ from unspool.analysis.lineage.ingredients import lineage_of
 from unspool.analysis.lineage.usage import Uses, uses_of
 from unspool.analysis.listing import Place
 from unspool.analysis.runs import answers_of, summarize
-from unspool.analysis.search import _texts, unescaped
+from unspool.analysis.search import texts_of, unescaped
 from unspool.analysis.views import RunInfo
 from unspool.analysis.why.anomaly import anomaly_of
 from unspool.archives.postgres.database import Session
@@ -85,7 +85,7 @@ def line_of(store: Store, run_id: str, examined_steps: float) -> Line:
             info=info,
             parents=list(filter(None, origins(run.header))),
             uses=_unless_defeated(lambda: uses_of(lineage_of(run)), []),
-            words=words_in([*unescaped(text)][-1] for text in _texts(run, _OVERLAP)),
+            words=words_in([*unescaped(text)][-1] for text in texts_of(run, _OVERLAP)),
             noted=noted,
             fingerprints=list(map(str, original_tags(store, run_id).values())),
         )

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from unspool.analysis.redaction.redactor import Redactor, _given_secret
+from unspool.analysis.redaction.redactor import Redactor, given_secret
 from unspool.archives.postgres.bucket import Bucket
 from unspool.archives.postgres.database import Database, Session
 from unspool.archives.postgres.objects import RunObjects
@@ -35,7 +35,7 @@ class Services:
 
     def redactor(self, project: str) -> Redactor:
         settings = load_settings(find_root(os.getcwd())).redaction
-        return Redactor(_given_secret() or self.secret_for("redaction", project), settings)
+        return Redactor(given_secret() or self.secret_for("redaction", project), settings)
 
     def redaction_rules(self) -> str:
         """A word that changes with them, and is the same for all projects."""

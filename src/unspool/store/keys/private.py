@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from unspool.store.settings import decode_text
 import os
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 from unspool.model.errors import UnspoolError
 from unspool.store.keys.pem import PrivateKey, holds_a_key, keys_in, read_keys
+from unspool.store.settings import decode_text
 
 _COMMAND_PATIENCE = 120  # seconds; it may ask for a passphrase
 
