@@ -112,7 +112,10 @@ def _fetch(run: SentRun, order: Order, store: Store) -> None:
     except UnspoolError as error:
         raise UnspoolError(f"a worker cannot fetch run {run.id} with its own token: {error}") from None
     if sha256(path.read_bytes()).hexdigest() != run.digest:
-        raise UnspoolError(f"a worker got other bytes for run {run.id} than this machine; try again")
+        raise UnspoolError(
+            f"a worker got other bytes for run {run.id} than this machine; try again, and check that either both"
+            " tokens get originals or both get redacted copies"
+        )
     mirror.write_notes(store, run.id, notes)
 
 
