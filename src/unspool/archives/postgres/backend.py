@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -79,6 +79,10 @@ class PostgresBackend(Backend):
                 "UPDATE tokens SET granted = :new WHERE id = :id", id=grant_id, new=json.dumps(grant.to_json())
             )
         return grant
+
+    def remove_grants(self, ids: Collection[str]) -> None:
+        with self._database.session() as session:
+            session.rows("DELETE FROM tokens WHERE id = ANY(:ids)", ids=list(ids))
 
     def check(self) -> None:
         with self._database.session() as session:

@@ -14,6 +14,7 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request
 from starlette.types import Scope
 
+from unspool.archives import tokens
 from unspool.archives.backend import Backend
 from unspool.experiments.supervisor import job_folder
 from unspool.model.errors import UnspoolError
@@ -91,6 +92,7 @@ def serving_team(backend: Backend, options: Options) -> Iterator[str]:
             Chore("index", 0.5, backend.catch_up),
             Chore("mirrors", _MIRRORED_FOR / 4, partial(views.forget_unused, _MIRRORED_FOR)),
             Chore("retention", min(options.prune_every, 60), prune),
+            Chore("tokens", 3600, partial(tokens.remove_spent, backend)),
             Chore("traces", min(options.trace_quiet / 4, 2), app.state.receiver.make_runs),
         ]
         with running(app, listener, **tls), chores.doing(work, app.state.meters):
