@@ -61,6 +61,21 @@ def main():
         for name, settings in setups.items():
             print(f"\n{name}")
             measure(runs, customers, settings, show=options.show)
+    measure_growth()
+
+
+def measure_growth():
+    def hostile(size):
+        texts = [unit * (size // len(unit)) for unit in ("a@", "1 ", '{"', "sk-", "a='", "aB3/")]
+        return [*texts, json.dumps({"k" * size: [1] * (size // 3)})]
+
+    def seconds(text):
+        started = time.process_time()
+        Redactor(b"the benchmark's secret", {"paths": ["note", "$..a..b"]}).text(text)
+        return time.process_time() - started
+
+    ratios = [seconds(long) / seconds(short) for short, long in zip(hostile(10_000), hostile(100_000), strict=True)]
+    print(f"\nten times as much hostile text takes at most {max(ratios):.0f} times as long")
 
 
 def truth_in(messages):

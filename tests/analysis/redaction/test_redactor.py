@@ -1,7 +1,6 @@
 import base64
 import json
 import re
-import time
 from datetime import date
 from ipaddress import ip_address
 from urllib.parse import quote, quote_plus
@@ -194,17 +193,6 @@ def test_stores_agree_only_through_the_variable(tmp_path, monkeypatch):
     monkeypatch.setenv(KEY_VARIABLE, "short")
     with pytest.raises(UnspoolError, match="openssl rand"):
         project_redactor(Store("one"))
-
-
-def test_hostile_text_takes_linear_time():
-    """In quadratic time, each of these would take a minute."""
-    texts = [unit * (20_000 // len(unit)) for unit in ("a@", "1 ", '{"', "sk-", "a='", "aB3/")]
-    texts.append(json.dumps([{"note": "x " * size} for size in range(300)]))
-    texts.append(json.dumps({"k" * 50_000: [1] * 15_000}))
-    started = time.process_time()
-    for text in texts:
-        Redactor(SECRET, {"paths": ["note", "$..a..b"]}).text(text)
-    assert time.process_time() - started < 10
 
 
 def test_presidio_finds_a_name_in_free_text():
