@@ -69,6 +69,9 @@ class Backend(ABC):
     def revoke(self, grant_id: str) -> Grant | None: ...
 
     @abstractmethod
+    def remove_grants(self, ids: Collection[str]) -> None: ...
+
+    @abstractmethod
     def check(self) -> None:
         """Raises unless all its parts answer."""
 

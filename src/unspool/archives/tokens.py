@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
-from typing import Protocol, runtime_checkable
 
 from unspool.archives.backend import Backend, Viewer
 from unspool.archives.grants import EVERY, Grant, Right, digest_of, new_grant
@@ -17,11 +15,6 @@ _LIFE = re.compile(r"([1-9]\d{0,4}) ?(s|min|h|d|w|y)")
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 _LONGEST = timedelta(days=3650)
 _REMEMBERED_FOR = timedelta(days=30)  # so that whoever still uses a token is told why it is refused
-
-
-@runtime_checkable
-class _RemovesGrants(Protocol):
-    def remove_grants(self, ids: Collection[str]) -> None: ...
 
 
 def issue(backend: Backend, name: str, right: Right, life: str, by: Viewer) -> tuple[Grant, str]:
@@ -42,7 +35,7 @@ def remove_spent(backend: Backend) -> None:
     """Each sign-in makes a token, so they would pile up. The access log keeps who had which."""
     long_ago = datetime.now(UTC) - _REMEMBERED_FOR
     spent = {each.id for each in backend.grants() if min(each.expires, each.revoked or each.expires) < long_ago}
-    if spent and isinstance(backend, _RemovesGrants):
+    if spent:
         backend.remove_grants(spent)
 
 

@@ -46,8 +46,12 @@ def command(anomalous: bool, ids: bool, redact: bool, as_json: bool, **flags: An
         output.say("no run matches")
     else:
         output.say(f"{Store().location} holds no runs; record one with `unspool record -- CMD`")
-    if not (as_json or ids) and (store := Store()).archive:
-        _mention_unsent(store)
+    if (store := Store()).archive:
+        asks_for_content = anomalous or selection.filters_of(flags).keys() - {"since", "until"}
+        if asks_for_content and flags["status"] != "locked" and store.archive.runs(Query(status="locked", limit=1)):
+            output.say("the server cannot search its encrypted runs, so they are left out; see --status locked")
+        if not (as_json or ids):
+            _mention_unsent(store)
 
 
 def _has_more_than(count: int) -> bool:

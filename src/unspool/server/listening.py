@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import socket
 import threading
@@ -23,8 +24,12 @@ def listen(host: str, port: int) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
         )
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else f"{host} is no address of this machine"
-        raise UnspoolError(f"cannot listen on port {port} ({cause}); give another --port, or leave it out") from None
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            cause = os.strerror(error.errno)
+            raise UnspoolError(
+                f"cannot listen on port {port} ({cause}); give another --port, or leave it out"
+            ) from None
+        raise UnspoolError(f"{host!r} is no address of this machine; give another --host, or leave it out") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets that it made
     return listener
 

@@ -179,7 +179,7 @@ def test_a_viewer_is_never_given_an_original(served, tmp_path):
 
     assert leaks("viewer") == leaks("viewer", **{"Unspool-Redact": "0"}) == leaks("recorder") == set()
     assert leaks("auditor") == {"get_packet", "list_holds", "place_hold", "list_run_holds"}
-    assert leaks("engineer", **{"Unspool-Redact": "1"}) == set()
+    assert leaks("engineer", **{"Unspool-Redact": "1"}) == leaks("admin", **{"Unspool-Redact": "1"}) == set()
     assert leaks("engineer") >= {"list_runs", "get_step", "get_raw", "get_file", "get_diff", "get_incident"}
 
 

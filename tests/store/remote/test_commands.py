@@ -115,3 +115,4 @@ def test_keys_are_counted_and_rotated_on_the_server(world, team):
     world.env["UNSPOOL_PRIVATE_KEY"] = new.private
     assert world.show(ids_on(team)[0])["name"] == "first"
     assert "needs the role admin" in refusal(world, "keys", "rotate")
+    assert ["cannot search" in world.unspool("runs", *more).stderr for more in (["--tag", "user"], [])] == [True, False]

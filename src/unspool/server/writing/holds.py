@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from unspool.experiments.retention import holding
 from unspool.server.answers import Json
 from unspool.server.problems import not_found
+from unspool.server.reading.custody import as_shown
 from unspool.server.reading.shelf import Runs
 from unspool.store.holds import Hold
 
@@ -28,10 +29,10 @@ def place_hold(shelf: Runs, order: NewHold) -> Json:
     ids = [run_id for run in order.runs if (run_id := shelf.id_of(run))]
     if len(ids) < len(order.runs):
         raise not_found("that run is not in the store; bring it in with `unspool import`")
-    return Json(holding.hold(*ids, reason=order.reason, tags=order.tags, store=shelf.whole))
+    return Json(as_shown(holding.hold(*ids, reason=order.reason, tags=order.tags, store=shelf.whole), shelf))
 
 
 @router.delete("/holds/{hold}", response_model=Hold)
 def release_hold(shelf: Runs, hold: str) -> Json:
     """Its runs stay until they are pruned, erased or deleted."""
-    return Json(holding.release_hold(hold, store=shelf.whole))
+    return Json(as_shown(holding.release_hold(hold, store=shelf.whole), shelf))
