@@ -9,7 +9,12 @@ pytest.register_assert_rewrite("support.world")
 # A process that imports one of these takes seconds to start, and most tests start several.
 _SLOW_TO_IMPORT = {"agents", "anthropic", "boto3", "google", "langchain", "langchain_openai", "langgraph", "litellm"}
 _SLOW_TO_IMPORT |= {"llama_index", "mcp", "ollama", "pydantic_ai", "smolagents", "sqlalchemy", "strands"}
-_SHARING = {"team": ("tests/archives/", "tests/server/team/", "tests/store/remote/"), "browser": ("tests/web/",)}
+# Tests that share servers or a browser go to one worker, which starts them once.
+_SHARING = {
+    "team": ("tests/archives/", "tests/server/team/", "tests/store/remote/"),
+    "browser": ("tests/web/",),
+    "cluster": ("tests/experiments/cluster/",),
+}
 
 
 def pytest_configure():
@@ -22,13 +27,9 @@ def pytest_itemcollected(item):
     needed = {module.partition(".")[0] for marker in item.iter_markers("needs") for module in marker.args}
     if needed & _SLOW_TO_IMPORT or "integrations" in item.path.parts:
         item.add_marker("frameworks")
-    else:
-        item.add_marker(pytest.mark.xdist_group(_group_of(item.nodeid.partition("::")[0])))
-
-
-def _group_of(file):
-    """Tests that share a server or a browser go to one worker, which starts it once."""
-    return next((name for name, folders in _SHARING.items() if file.startswith(folders)), file)
+    for name, folders in _SHARING.items():
+        if item.nodeid.startswith(folders):
+            item.add_marker(pytest.mark.xdist_group(name))
 
 
 def pytest_runtest_setup(item):

@@ -24,7 +24,7 @@ def image_message(*urls):
 
 
 class Client:
-    _document = None
+    _document = {"paths": {}, "components": {"schemas": {}}}  # noqa: RUF012
 
     def __init__(self, url, token):
         self.url, self.token = url, token
@@ -62,13 +62,17 @@ class Client:
         return job
 
     def _check(self, method, answer, value):
-        Client._document = Client._document or self.send("GET", "openapi.json").json()
-        route = next(
-            route
-            for route, methods in Client._document["paths"].items()
-            if method.lower() in methods and re.fullmatch(re.sub(r"{\w+}", "[^/]+", route), answer.url.path)
-        )
+        if not (route := _route_of(method, answer.url.path)):  # `ui` and `serve` each have routes that the other lacks
+            document = self.send("GET", "openapi.json").json()
+            Client._document["paths"] |= document["paths"]
+            Client._document["components"]["schemas"] |= document["components"]["schemas"]
+            route = _route_of(method, answer.url.path)
         _validator(route, method.lower(), answer.status_code).validate(value)
+
+
+def _route_of(method, path):
+    routes = (route for route, methods in Client._document["paths"].items() if method.lower() in methods)
+    return next((route for route in routes if re.fullmatch(re.sub(r"{\w+}", "[^/]+", route), path)), None)
 
 
 @cache

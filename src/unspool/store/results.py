@@ -36,7 +36,7 @@ def kept_results(store: Store, kind: str, limit: int | None = None) -> Iterator[
     if store.archive:
         return iter(store.archive.results(kind, limit))
     found = (record.get("result") for record in records(store.path / "results" / f"{kind}.jsonl", kind))
-    return iter(deque((result for result in found if isinstance(result, dict) and "created" in result), limit))
+    return iter(deque((result for result in found if isinstance(result, dict)), limit))
 
 
 def unquoted(result: dict[str, Any], named: re.Pattern[str] = _ANY, instead: str = _WITHHELD) -> dict[str, Any]:

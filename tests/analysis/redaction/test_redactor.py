@@ -173,7 +173,7 @@ def test_patterns_the_allow_list_and_switches():
         ({"patterns": {"id": "("}}, "not a regular expression"),
         ({"patterns": {"id": "a*"}}, "matches an empty text"),
         ({"off": ["emails"]}, "did you mean 'email'"),
-        ({"names_model": "no_such_model"}, "unspool.names.|spacy download"),
+        ({"names_model": "no_such_model"}, "extra `names`|spacy download"),
     ],
 )
 def test_a_slip_in_the_settings_is_named(settings, words):

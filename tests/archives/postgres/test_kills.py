@@ -1,5 +1,6 @@
 """Two copies of the server, their database and a real spool, with `kill -9` while uploads are under way."""
 
+import os
 import queue
 import threading
 import time
@@ -11,7 +12,7 @@ from support.team import Serving, Team, backend_on, postgres_store, services
 from unspool.store.folder import Store, new_id
 from unspool.store.remote.outbox import Outbox
 
-RUNS, SENDERS = 1000, 6
+RUNS, SENDERS = int(os.environ.get("UNSPOOL_TEST_UPLOADS", 1000)), 6
 
 
 def test_every_run_arrives_once_and_whole(tmp_path):

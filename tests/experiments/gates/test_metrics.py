@@ -136,7 +136,7 @@ def test_objectives_history_and_prometheus(shop):
     with (shop.store / "results" / "metrics.jsonl").open("a") as file:
         file.write('{"type": "metrics", "result": {}}\n{"type": "metrics", "res')
     kept = shop.command("metrics", "--history", "--json").json
-    assert [each.get("replay_fidelity") for each in kept] == [1, 0]
+    assert [each.get("replay_fidelity") for each in kept] == [1, 0, None]
     assert kept[1]["objectives"] == {"unreplayable": 0, "replay_fidelity": 1, "time_to_explain": 60}
     assert len(shop.command("metrics", "--history", "--json", "--label", "nightly").json) == 1
     assert "missed replay_fidelity" in shop.command("metrics", "--history").out

@@ -36,7 +36,7 @@ def list_canaries(shelf: Runs, limit: Newest = 500) -> Json:
 
 def _newest(shelf: Shelf, kind: str, limit: int) -> list[dict[str, Any]]:
     """They may name, and have words about, runs in any scope."""
-    found = list(kept_results(shelf.store, kind, limit))
+    found = [each for each in kept_results(shelf.store, kind, limit) if "created" in each]
     if shelf.sees_every_scope or (archive := shelf.whole.archive) is None:
         return found
     known: dict[str, bool] = {}
