@@ -1,17 +1,58 @@
 """A scratch project and a loopback server, and what a command costs there."""
 
+import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
 UNSPOOL = (sys.executable, "-m", "unspool")
+
+
+class Options(NamedTuple):
+    """`tau` is a folder with tau-bench's gpt-4o-airline.json and airline_tools.json. Without it, turns are made up."""
+
+    rounds: int
+    tau: Path | None
+
+
+class Figure(NamedTuple):
+    """One row of a benchmark: a value from each round, and the bound that their median should keep."""
+
+    what: str
+    values: Sequence[float]
+    unit: str = "x"
+    at_most: float | None = None
+    at_least: float | None = None
+
+    def __str__(self):
+        median = statistics.median(self.values)
+        spread = f"({min(self.values):.3g} to {max(self.values):.3g})" if len(self.values) > 1 else ""
+        target = ""
+        if self.at_most is not None:
+            target = f"at most {self.at_most:g}" + ": MISSED" * (median > self.at_most)
+        elif self.at_least is not None:
+            target = f"at least {self.at_least:g}" + ": MISSED" * (median < self.at_least)
+        return f"{self.what:72}{median:8.3g} {self.unit:3}{spread:20}{target}".rstrip()
+
+
+def run_benchmarks(description, *measures):
+    """Each of `measures` takes the `Options` and yields `Figure`s."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--tau", type=Path, help="a folder with tau-bench's airline runs and tools")
+    options = Options(**vars(parser.parse_args()))
+    for measure in measures:
+        for figure in measure(options):
+            print(figure, flush=True)
 
 
 class Cost(NamedTuple):
