@@ -41,6 +41,8 @@ def main() -> int:
                     print(f"seed {seed}: {fault}", flush=True)
                     if options.keep:
                         shutil.copytree(folder, options.keep / str(seed), dirs_exist_ok=True)
+            if (tried := seed - options.first + 1) % 25 == 0:
+                print(f"{tried} tried, {failures} failed", file=sys.stderr, flush=True)
     print(f"{options.programs - failures} of {options.programs} replay identically, and diverge when edited")
     return int(failures > 0)
 
