@@ -1,3 +1,4 @@
+import os
 import random
 from contextlib import suppress
 
@@ -5,7 +6,6 @@ import pytest
 
 from builders import RunBuilder, recording, support_run
 from unspool.model.errors import RunDamagedError, RunFileError
-from unspool.store import frames
 from unspool.store.reader import RunFile
 
 
@@ -67,17 +67,16 @@ def test_seeking_finds_what_loading_finds(tmp_path):
 
 
 def test_one_step_is_read_without_the_rest(tmp_path, monkeypatch):
-    path, read, original = long_run(tmp_path, 300), [], frames.read_frames
+    path, read, original = long_run(tmp_path, 300), [], os.pread
 
     def counting(*arguments):
-        for frame in original(*arguments):
-            read.append(len(frame.payload))
-            yield frame
+        read.append(len(block := original(*arguments)))
+        return block
 
-    monkeypatch.setattr(frames, "read_frames", counting)
+    monkeypatch.setattr(os, "pread", counting)
     with RunFile(path) as file:
         assert contents(file.step(150))[1] == "tool_149"
-    assert sum(read) < path.stat().st_size / 4
+    assert 0 < sum(read) < path.stat().st_size / 4
 
 
 def test_a_growing_file_is_read_as_it_stood(tmp_path):

@@ -39,7 +39,7 @@ class Frame(NamedTuple):
     offset: int
     flags: int
     payload: bytes
-    link: bytes
+    chain: bytes = b""  # before it, where that was checked
 
     @property
     def kind(self) -> int:
@@ -54,14 +54,11 @@ def first_link() -> bytes:
     return sha256(HEADER).digest()
 
 
-def next_link(chain: bytes, flags: int, payload: bytes) -> bytes:
-    return sha256(chain + HEAD.pack(len(payload), flags) + payload).digest()
-
-
 def pack(chain: bytes, flags: int, payload: bytes) -> tuple[bytes, bytes]:
     """The frame's bytes, and the chain after it."""
-    chain = next_link(chain, flags, payload)
-    return HEAD.pack(len(payload), flags) + payload + chain[:LINK_SIZE], chain
+    framed = HEAD.pack(len(payload), flags) + payload
+    chain = sha256(chain + framed).digest()
+    return framed + chain[:LINK_SIZE], chain
 
 
 def context(chain: bytes, flags: int) -> bytes:
@@ -109,7 +106,7 @@ def check_header(file: BinaryIO, name: object) -> None:
 
 
 def read_frames(file: BinaryIO, name: object, offset: int, end: int, shift: int = 0) -> Iterator[Frame]:
-    """The whole frames between `offset` and `end`, which lie `shift` bytes further on. A torn last one is left out."""
+    """The whole frames between `offset` and `end`, which lie `shift` bytes further on, with their chain unchecked."""
     while offset + HEAD.size <= end:
         file.seek(offset + shift)
         head = file.read(HEAD.size)
@@ -121,6 +118,6 @@ def read_frames(file: BinaryIO, name: object, offset: int, end: int, shift: int 
         rest = file.read(min(length + LINK_SIZE, end - offset - HEAD.size))
         if len(rest) < length + LINK_SIZE:
             return
-        frame = Frame(offset, flags, rest[:length], rest[length:])
+        frame = Frame(offset, flags, rest[:length])
         yield frame
         offset = frame.end
