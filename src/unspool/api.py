@@ -95,7 +95,7 @@ def load(run: StrPath, *, redact: bool = False, store: StrPath | None = None) ->
 
 
 def load_step(run: StrPath, index: int | str, *, redact: bool = False, store: StrPath | None = None) -> StepDetail:
-    """One step in full, such as 12 or "12.1". But for a retrieval, only its part of the file is read."""
+    """One step in full, such as 12 or "12.1". Only its part of the file is read."""
     return step_in_run(run, index, redact=redact, store=store)[1]
 
 
@@ -118,7 +118,7 @@ def step_in_run(
             if step is None:
                 raise UnspoolError(f"run {run_id} has no step {index}; see `unspool show {run_id} --step {top}`")
         status = place.status(status_of(summary.finish, summary.exit))
-        choices = Choices(file.load()) if content.kind_of(step) == "retrieval" else None  # later prompts tell
+        choices = Choices.after(step, file.beginnings(top)) if content.kind_of(step) == "retrieval" else None
         return {"id": run_id, "name": known["name"], "status": status}, step_views.detail(step, choices)
 
 

@@ -46,7 +46,7 @@ def server():
 @pytest.fixture(scope="module")
 def trace(tmp_path_factory):
     with RunFile(support_run(tmp_path_factory.mktemp("store")).path) as file:
-        return otlp.trace_of(file.load())
+        yield file.load()
 
 
 def names_in(body):
@@ -68,11 +68,12 @@ def test_json_is_sent_where_it_is_asked_for(server, trace, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
     collector.send(trace, f"{server.url}/v1/traces")
     ((path, headers, body),) = server.got
-    assert (path, headers["content-type"], json.loads(body)) == ("/v1/traces", "application/json", trace)
+    ((_, batch),) = otlp.batches_of(trace)
+    assert (path, headers["content-type"], json.loads(body)) == ("/v1/traces", "application/json", batch)
 
 
 def test_a_large_trace_goes_in_batches_and_a_busy_collector_is_asked_again(server, trace, monkeypatch):
-    monkeypatch.setattr(collector, "_BATCH", 10)
+    monkeypatch.setattr(otlp, "_BATCH", 10)
     server.replies = [(503, b"")]
     assert collector.send(trace, server.url) == 5
     assert [len(names_in(body)) for _, _, body in server.got] == [1] * 6

@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -7,9 +8,14 @@ from unspool.exchange import otlp
 from unspool.store.reader import RunFile
 
 
-def exported(run):
+def written(run, write):
     with RunFile(run.path) as file:
-        return otlp.trace_of(file.load())
+        write(file.load(), out := io.BytesIO())
+    return out.getvalue()
+
+
+def exported(run):
+    return json.loads(written(run, otlp.write_json))
 
 
 def spans_in(trace):
@@ -62,16 +68,15 @@ def test_failures_set_the_status(tmp_path):
 
 
 @pytest.mark.needs("opentelemetry.proto")
-def test_protobuf_has_the_same_ids_and_takes_half_a_surrogate_pair(tmp_path):
+def test_protobuf_has_the_same_ids_and_takes_half_a_surrogate_pair(tmp_path, monkeypatch):
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     with recording(tmp_path, exit_status=None) as run:
         run.model(chat_answer("cut \ud83d"))
         run.begin("tool", "never ends")
-    trace = exported(run)
-    spans = TracesData.FromString(otlp.to_protobuf(trace)).resource_spans[0].scope_spans[0].spans
-    assert [span.span_id.hex() for span in spans] == [
-        span["spanId"] for span in spans_in(json.loads(otlp.to_json(trace)))
-    ]
+    monkeypatch.setattr(otlp, "_BATCH", 10)
+    batches = TracesData.FromString(written(run, otlp.write_protobuf)).resource_spans
+    spans = [span for batch in batches for span in batch.scope_spans[0].spans]
+    assert [span.span_id.hex() for span in spans] == [span["spanId"] for span in spans_in(exported(run))]
     said = next(pair.value.string_value for pair in spans[1].attributes if pair.key == "gen_ai.output.messages")
     assert json.loads(said)[0]["parts"][0]["content"] == "cut \ud83d"

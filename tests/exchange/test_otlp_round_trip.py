@@ -1,5 +1,6 @@
 """What is exported as OTLP imports as the same model and tool steps."""
 
+import io
 import json
 import tempfile
 
@@ -28,9 +29,10 @@ tool_calls = st.lists(
 )
 
 
-def there_and_back(store, run, encode=otlp.to_json):
+def there_and_back(store, run, write=otlp.write_json):
     with RunFile(run.path) as file:
-        done = imported(store, encode(otlp.trace_of(file.load())))
+        write(file.load(), out := io.BytesIO())
+    done = imported(store, out.getvalue())
     assert done.refused == []
     return done.runs[0]
 
@@ -72,7 +74,7 @@ def test_claude_comes_back_in_its_own_shape_through_protobuf(tmp_path):
     with recording(tmp_path) as run:
         answer = compose("anthropic-messages", request, Said("Lost.", [("refund", {})]), "1", 0)[1]
         run.ask(request, answer, api="anthropic-messages")
-    assert gist(tmp_path, there_and_back(tmp_path, run, otlp.to_protobuf)) == gist(tmp_path, run.id)
+    assert gist(tmp_path, there_and_back(tmp_path, run, otlp.write_protobuf)) == gist(tmp_path, run.id)
 
 
 def test_no_step_is_merged_or_made_up(tmp_path):

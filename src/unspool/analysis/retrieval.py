@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 from unspool.analysis import content
@@ -49,15 +51,21 @@ class Choices:
 
     def __init__(self, run: Recording) -> None:
         self._models = [step for step in run.steps.values() if step.kind == "model"]
+        self._latest = list(accumulate((step.started for step in self._models), max))
         self._prompts: dict[int, str] = {}
+
+    @classmethod
+    def after(cls, step: Step, begun: Iterable[Step]) -> Choices:
+        """For this step alone. Of the steps `begun` from it on, no more are taken than it needs."""
+        return cls(Recording(steps={each.id: each for each in _later_calls(step, begun)}))
 
     def of(self, step: Step) -> list[Candidate]:
         found = candidates_of(step)
         if any(each.chosen is not None for each in found):
             return [replace(each, chosen=bool(each.chosen)) for each in found]
-        inside = {each.id for each in step.family()}
-        later = (each for each in self._models if each.started >= (step.ended or 0) and each.id not in inside)
-        self._prompts = {each.id: self._prompt(each) for each in islice(later, _LATER_CALLS)}
+        onwards = range(bisect_left(self._latest, step.ended or 0), len(self._models))
+        later = _later_calls(step, map(self._models.__getitem__, onwards))
+        self._prompts = {each.id: self._prompt(each) for each in later}
         return [replace(each, chosen=self._is_quoted(each.text)) for each in found] if self._prompts else found
 
     def _prompt(self, step: Step) -> str:
@@ -66,6 +74,12 @@ class Choices:
     def _is_quoted(self, text: str) -> bool:
         probe = _letters(text)[:_PROBE]
         return bool(probe) and any(probe in prompt for prompt in self._prompts.values())
+
+
+def _later_calls(step: Step, begun: Iterable[Step]) -> Iterator[Step]:
+    inside = {each.id for each in step.family()}
+    calls = (each for each in begun if each.kind == "model" and each.id not in inside)
+    return islice((each for each in calls if each.started >= (step.ended or 0)), _LATER_CALLS)
 
 
 def _letters(text: str) -> str:

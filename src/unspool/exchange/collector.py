@@ -7,15 +7,13 @@ import os
 import re
 import time
 import urllib.request
-from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
 from unspool.exchange import otlp
 from unspool.formats import loose, otlp_protobuf
-from unspool.formats.loose import Document
 from unspool.model.errors import UnspoolError
+from unspool.model.run import Recording
 
-_BATCH = 3 << 20  # bytes; collectors commonly refuse a request above 4 MiB
 _PATIENCE = 30.0
 _WAITS = (0.5, 2.0)  # before each further try
 _LONGEST_WAIT = 10
@@ -24,7 +22,7 @@ _REPLY = 1 << 16
 _HEADER = re.compile(r"[\w.!#$%&'*+^`|~-]+=[ -~]*", re.ASCII)
 
 
-def send(trace: Document, endpoint: str | None = None) -> int:
+def send(run: Recording, endpoint: str | None = None) -> int:
     """How many spans were sent. Without an endpoint, the environment must name one."""
     url, protocol = address(endpoint), _setting("PROTOCOL") or "http/protobuf"
     if protocol == "grpc" and not endpoint:
@@ -32,9 +30,9 @@ def send(trace: Document, endpoint: str | None = None) -> int:
     as_json = protocol == "http/json"
     headers = _headers() | {"Content-Type": "application/json" if as_json else "application/x-protobuf"}
     sent = 0
-    for count, batch in _batches(trace):
+    for count, batch in otlp.batches_of(run):
         try:
-            reply = _post(url, headers, otlp.to_json(batch) if as_json else otlp.to_protobuf(batch))
+            reply = _post(url, headers, otlp.to_json(batch) if as_json else otlp_protobuf.encode(batch))
         except _RefusedError as error:
             done = f" after taking {sent} spans" if sent else ""
             raise UnspoolError(f"the collector at {urlsplit(url).netloc}{done} {error}") from None
@@ -79,21 +77,6 @@ def _headers() -> dict[str, str]:
             raise UnspoolError(f"entry {place} of OTEL_EXPORTER_OTLP_HEADERS is not valid; write NAME=VALUE,NAME=VALUE")
         headers[name] = value
     return headers
-
-
-def _batches(trace: Document) -> Iterator[tuple[int, Document]]:
-    for resource in trace["resourceSpans"]:
-        for scope in resource["scopeSpans"]:
-            batches: list[list[Document]] = []
-            room = 0
-            for span in scope["spans"]:
-                if (size := len(otlp.to_json(span))) > room:
-                    batches.append([])
-                    room = _BATCH
-                batches[-1].append(span)
-                room -= size
-            for spans in batches:
-                yield len(spans), {"resourceSpans": [resource | {"scopeSpans": [scope | {"spans": spans}]}]}
 
 
 def _post(url: str, headers: dict[str, str], body: bytes) -> bytes:

@@ -6,10 +6,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from unspool.exchange.exports.history import Requests
 from unspool.formats import loose
-from unspool.formats.call import ModelResponse, Part
+from unspool.formats.call import ModelRequest, ModelResponse, Part
 from unspool.formats.loose import Document, present
-from unspool.formats.parse import parse_request
 from unspool.formats.sampling import common_parameters
 from unspool.model.run import Step
 
@@ -27,11 +27,24 @@ _RENAMED = {"stop": "stop_sequences", "n": "choice.count"}
 _FRACTIONS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
 
 
-def model_attributes(step: Step, said: ModelResponse) -> Document:
-    api, url = loose.text(step.request.get("api")), loose.text(step.request.get("url"))
-    asked, host, family = parse_request(api, step.sent(), url), _host(url), api.partition("-")[0]
+class ModelCalls:
+    """Give it the calls in order. A message that is resent is not turned into JSON again."""
+
+    def __init__(self) -> None:
+        self._requests = Requests()
+        self._messages: list[str] = []
+
+    def attributes(self, step: Step, said: ModelResponse) -> Document:
+        asked, kept = self._requests.read(step)
+        new = ({"role": each.role, "parts": _parts(each.parts)} for each in asked.messages[kept:])
+        self._messages[kept:] = map(loose.as_text, new)
+        return _attributes(step, asked, f"[{', '.join(self._messages)}]" if self._messages else None, said)
+
+
+def _attributes(step: Step, asked: ModelRequest, messages: str | None, said: ModelResponse) -> Document:
+    api = loose.text(step.request.get("api"))
+    host, family = _host(loose.text(step.request.get("url"))), api.partition("-")[0]
     by_host = next((name for ending, name in _BY_HOST.items() if host.endswith(ending)), None)
-    messages = [{"role": each.role, "parts": _parts(each.parts)} for each in asked.messages]
     choices = [said.parts, *said.other_choices] if said.parts or said.finish_reason else []
     ending = {"finish_reason": said.finish_reason or ("stop" if said.complete else "error")}
     tools = [
@@ -49,7 +62,7 @@ def model_attributes(step: Step, said: ModelResponse) -> Document:
         },
         "gen_ai.request.stream": said.streamed or None,
         "gen_ai.system_instructions": [{"type": "text", "content": asked.system}] if asked.system else None,
-        "gen_ai.input.messages": messages or None,
+        "gen_ai.input.messages": messages,
         "gen_ai.tool.definitions": tools or None,
         "gen_ai.output.messages": [{"role": "assistant", "parts": _parts(each)} | ending for each in choices] or None,
         "gen_ai.response.id": said.id,

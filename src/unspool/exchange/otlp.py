@@ -1,6 +1,6 @@
 """A stored run as OTLP spans under the GenAI conventions. docs/opentelemetry.md lists what is written.
 
-`trace_of` gives the JSON encoding as a plain document, which `to_json`, `to_protobuf` and `collector.send` take.
+Each model call's span repeats the whole history, as the conventions ask, so spans are made and written a few at a time.
 """
 
 from __future__ import annotations
@@ -8,7 +8,8 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 from unspool.analysis import content, steps
 from unspool.exchange import genai
@@ -21,37 +22,58 @@ from unspool.model.version import VERSION
 
 _INTERNAL, _CLIENT = 1, 3
 _STATUS_ERROR = 2
+_BATCH = 3 << 20  # bytes; collectors commonly refuse a request above 4 MiB
 _LATEST = (1 << 63) - 1
 
 
-def trace_of(run: Recording) -> Document:
-    """One trace, whose ids follow from the run's, so that sending it twice gives the same spans."""
-    spans = _Spans(run)
-    service = loose.word(run.header.get("name")) or "unspool"
-    scope = {
-        "scope": {"name": "unspool", "version": VERSION},
-        "spans": [spans.root(), *map(spans.of, run.steps.values())],
-    }
-    return {"resourceSpans": [{"resource": {"attributes": _pairs({"service.name": service})}, "scopeSpans": [scope]}]}
+def batches_of(run: Recording) -> Iterator[tuple[int, Document]]:
+    """Requests in OTLP's JSON encoding, each with its number of spans. Sending them twice gives the same ids."""
+    batch, room = list[Document](), _BATCH
+    for span in _Spans(run):
+        if (size := len(to_json(span))) > room and batch:
+            yield len(batch), _request(run, batch)
+            batch, room = [], _BATCH
+        batch.append(span)
+        room -= size
+    yield len(batch), _request(run, batch)
 
 
-def to_json(trace: Document) -> bytes:
-    """On one line, as a collector's file receiver expects."""
-    return json.dumps(trace, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+def write_json(run: Recording, out: BinaryIO) -> None:
+    """One request on one line, as a collector's file receiver expects."""
+    opening, _, ending = to_json(_request(run, [])).rpartition(b"[]")
+    out.write(opening)
+    out.writelines((b"," if number else b"[") + to_json(span) for number, span in enumerate(_Spans(run)))
+    out.write(b"]" + ending + b"\n")
 
 
-def to_protobuf(trace: Document) -> bytes:
-    return otlp_protobuf.encode(trace)
+def write_protobuf(run: Recording, out: BinaryIO) -> None:
+    """In protobuf, requests that follow one another are one request."""
+    out.writelines(otlp_protobuf.encode(batch) for _, batch in batches_of(run))
+
+
+def to_json(document: Document) -> bytes:
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _request(run: Recording, spans: list[Document]) -> Document:
+    resource = {"attributes": _pairs({"service.name": loose.word(run.header.get("name")) or "unspool"})}
+    scope = {"scope": {"name": "unspool", "version": VERSION}, "spans": spans}
+    return {"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}
 
 
 class _Spans:
     def __init__(self, run: Recording) -> None:
         self._run = run
-        self._asked: list[Part] = []  # tool calls that no step has carried out yet
+        self._calls = genai.ModelCalls()
+        self._asked: dict[str | None, list[Part]] = {}  # by name, the tool calls that no step has carried out yet
         moments = [step.ended or step.started for step in run.steps.values()]
         self._end = max([0.0, *moments, *(float(each.get("at") or 0) for each in (run.finish, run.exit) if each)])
 
-    def root(self) -> Document:
+    def __iter__(self) -> Iterator[Document]:
+        yield self._root()
+        yield from map(self._of, self._run.steps.values())
+
+    def _root(self) -> Document:
         run, name = self._run, loose.word(self._run.header.get("name"))
         printed = run.output("stdout").decode(errors="backslashreplace")
         attributes = {
@@ -71,7 +93,7 @@ class _Spans:
             error = describe_error(raised) if raised else f"exit status {(run.exit or {})['status']}"
         return self._span("run", f"invoke_agent {name or ''}".strip(), _INTERNAL, 0.0, self._end, attributes, error)
 
-    def of(self, step: Step) -> Document:
+    def _of(self, step: Step) -> Document:
         said = content.answer(step) if step.kind == "model" else None
         line = steps.outline(step, {step.id: said} if said else {}, with_children=False)
         attributes: Document = {
@@ -86,7 +108,7 @@ class _Spans:
         status = loose.count(content.head(step).get("status")) if step.kind in content.HTTP_KINDS else None
         attributes["http.response.status_code"] = status
         if said:
-            attributes |= genai.model_attributes(step, said)
+            attributes |= self._calls.attributes(step, said)
             attributes["gen_ai.response.time_to_first_chunk"] = line.first_token if said.streamed else None
             name = f"{attributes['gen_ai.operation.name']} {step.name}"
             self._note_calls(said)
@@ -107,14 +129,16 @@ class _Spans:
         return span | {"parentSpanId": self._id(step.parent if step.parent in self._run.steps else "run", 8)}
 
     def _note_calls(self, said: ModelResponse) -> None:
-        self._asked[:0] = [call for call in said.tool_calls if not call.hosted]
+        for call in reversed(said.tool_calls):
+            if not call.hosted:
+                self._asked.setdefault(call.name, []).insert(0, call)
 
     def _tool(self, step: Step, *, failed: bool) -> Document:
         arguments = content.arguments(step) if step.body else None
-        named = [call for call in self._asked if call.name == step.name]
+        named = self._asked.get(step.name, [])
         call = next((each for each in named if each.arguments == arguments), next(iter(named), None))
         if call:
-            self._asked.remove(call)
+            named.remove(call)
         outcome = step.outcome("result")
         has_result = outcome is not None and not outcome.cancelled and not failed
         return {

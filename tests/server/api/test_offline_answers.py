@@ -38,7 +38,7 @@ def test_it_holds_the_servers_answers_and_nothing_of_other_runs(api, store):
     page = exported(store)
     answers = answers_in(page)
     for path in ("steps", "decisions", "lineage", "steps/1", "steps/2", "steps/3", "steps/4", "steps/3/raw/sent"):
-        assert answers[f"run/{path}"] == api.send("GET", f"runs/latest/{path}").content
+        assert json.loads(answers[f"run/{path}"]) == json.loads(api.send("GET", f"runs/latest/{path}").content)
     assert base64.b64decode(answers[f"images/{api.get('runs/latest/steps/4')['images'][0]['id']}"]) == PNG
     assert "alert(" not in page
     assert not [path for path, body in answers.items() if b"another customer" in body or bytes(store) in body]

@@ -11,7 +11,7 @@ from unspool.analysis.logprobs import scored_tokens
 from unspool.analysis.retrieval import Choices
 from unspool.analysis.viewer.images import pictures_in, placed, without_pictures
 from unspool.analysis.viewer.shapes import FullStep
-from unspool.analysis.viewer.window import news_in, part_sizes, shares_of
+from unspool.analysis.viewer.window import Sizes, news_in, same_start, shares_of, with_message
 from unspool.analysis.views import as_json
 from unspool.formats import loose
 from unspool.formats.call import Message, ModelRequest
@@ -23,33 +23,33 @@ _LONGEST_TEXT = 200_000
 _REQUESTS_KEPT = 4
 
 
-class _Seen(NamedTuple):
-    """A message, with all that is worked out from it."""
+class _History(NamedTuple):
+    """Messages and their views, and for each the sizes of all up to it, and whether any of those was clipped."""
 
-    message: Message
-    view: dict[str, Any]
-    is_cut: bool
-    sizes: list[int]
+    messages: list[Message]
+    views: list[dict[str, Any]]
+    totals: list[tuple[Sizes, bool]]
 
 
 class StepViewer:
     """Each call resends what the last one sent, so the work on the last few requests is kept."""
 
-    def __init__(self, choices: Callable[[], Choices]) -> None:
+    def __init__(self, choices: Callable[[Step], Choices]) -> None:
         self._choices = choices
         self._requests: dict[int, ModelRequest] = {}
-        self._seen: list[_Seen] = []
+        self._history = _History([], [], [])
 
-    def view(self, step: Step, earlier_calls: Iterable[Step]) -> FullStep:
-        """`earlier_calls` are the model calls before it, the latest first."""
+    def view(self, step: Step, earlier_calls: Iterable[Step], parsed: ModelRequest | None = None) -> FullStep:
+        """`earlier_calls` are the model calls before it, the latest first. Its request may be `parsed` already."""
         sent, is_model = step.sent(), step.kind == "model" and "api" in step.request
-        choices = self._choices() if content.kind_of(step) == "retrieval" else None
+        choices = self._choices(step) if content.kind_of(step) == "retrieval" else None
         detail = steps.detail(replace(step, body=None) if is_model else step, choices)
-        asked = self._request_of(step, sent) if is_model else ModelRequest()
+        asked = self._request_of(step, sent, parsed) if is_model else ModelRequest()
         news = news_in(asked, earlier_calls if is_model else (), self._request_of)
-        seen, clipper = self._look_at(asked.messages), _Clipper()
+        history, clipper = self._look_at(asked.messages), _Clipper()
+        sizes, is_cut = history.totals[-1] if history.totals else (Sizes(), False)
         request = clipper.clip(detail.request | (as_json(replace(asked, messages=[])) if is_model else {}))
-        request |= {"messages": [each.view for each in seen]} if is_model else {}
+        request |= {"messages": history.views} if is_model else {}
         tokens = scored_tokens(detail.response.pop("logprobs", []))
         changes = clipper.clip(loose.table(plain(loose.parse_json(step.received("state")))))
         line = {name: value for name, value in vars(detail).items() if name not in ("sent", "received")}
@@ -62,32 +62,34 @@ class StepViewer:
             dropped_messages=news.dropped,
             system_changed=news.system,
             tools_changed=news.tools,
-            window=shares_of(asked, [each.sizes for each in seen], detail.input_tokens),
+            window=shares_of(asked, sizes, detail.input_tokens),
             tokens=tokens,
             state_changes=changes,
             images=placed(pictures_in(sent), "sent", asked.messages)
             + placed(pictures_in(detail.received), "received", []),
             sent_size=len(sent),
             received_size=len(detail.received),
-            clipped=clipper.has_cut or any(each.is_cut for each in seen),
+            clipped=clipper.has_cut or is_cut,
         )
 
-    def _look_at(self, messages: list[Message]) -> list[_Seen]:
-        before, seen = self._seen, []
-        for at, message in enumerate(messages):
-            if at < len(before) and _are_alike(before[at].message, message):
-                seen.append(before[at])
-            else:
-                view = (clipper := _Clipper()).clip(as_json(message))
-                seen.append(_Seen(message, view, clipper.has_cut, part_sizes(message)))
-        self._seen = seen or before
-        return seen
+    def _look_at(self, messages: list[Message]) -> _History:
+        before = self._history
+        same = same_start(messages, before.messages)
+        while same < min(len(messages), len(before.messages)) and _are_alike(before.messages[same], messages[same]):
+            same += 1
+        now = _History(messages, before.views[:same], before.totals[:same])
+        for at in range(same, len(messages)):
+            sizes, is_cut = now.totals[-1] if at else (Sizes(), False)
+            now.views.append((clipper := _Clipper()).clip(as_json(messages[at])))
+            now.totals.append((with_message(sizes, messages, at), is_cut or clipper.has_cut))
+        self._history = now if messages else before
+        return now
 
-    def _request_of(self, step: Step, sent: bytes | None = None) -> ModelRequest:
+    def _request_of(self, step: Step, sent: bytes | None = None, parsed: ModelRequest | None = None) -> ModelRequest:
         kept = self._requests
         if (asked := kept.get(step.id)) is None:
             api, url = (loose.text(step.request.get(name)) for name in ("api", "url"))
-            asked = parse_request(api, sent or step.sent(), url)
+            asked = parsed or parse_request(api, sent or step.sent(), url)
             self._requests = dict([*kept.items(), (step.id, asked)][-_REQUESTS_KEPT:])
         return asked
 

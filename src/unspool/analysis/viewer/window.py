@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, count, islice
+from operator import is_not
 from typing import NamedTuple
 
 from unspool.analysis.memory import shared_start
@@ -17,6 +18,9 @@ from unspool.model.run import Step
 _CALLS_TRIED = 8  # agents that take turns each carry on a conversation of their own
 _MEDIA = ("image", "audio", "file")
 _MEDIA_CHARACTERS = 4000  # providers count about a thousand tokens for an image, whatever its bytes
+
+
+Sizes = Counter[tuple[str, str | None]]  # characters, by source and tool
 
 
 class News(NamedTuple):
@@ -44,34 +48,29 @@ def news_in(asked: ModelRequest, earlier: Iterable[Step], request_of: Callable[[
     return best
 
 
-def part_sizes(message: Message) -> list[int]:
-    """In characters."""
-    return [
-        _MEDIA_CHARACTERS
-        if part.kind in _MEDIA
-        else len(without_pictures(part.text)) + len(loose.as_text(part.arguments))
-        for part in message.parts
-    ]
+def same_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many of the very same objects both begin with. It is quick, however long a history is."""
+    return next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))
 
 
-def shares_of(asked: ModelRequest, measured: list[list[int]], input_tokens: int | None) -> list[Share]:
-    """`measured` has the `part_sizes` of each message."""
-    sizes = Counter[tuple[str, str | None]]()
-    sizes["system", None] = len(asked.system)
-    sizes["tools", None] = sum(
-        len(each.name + (each.description or "") + loose.as_text(each.parameters)) for each in asked.tools
-    )
-    tools: dict[str | None, str | None] = {}
-    for message, known in zip(asked.messages, measured, strict=True):
-        for part, size in zip(message.parts, known, strict=True):
-            if part.kind == "tool_call":
-                tools[part.call_id] = part.name
-            if part.kind in _MEDIA:
-                sizes["media", None] += size
-            elif part.kind == "tool_result":
-                sizes["tool_result", part.name or tools.get(part.call_id)] += size
-            else:
-                sizes["reasoning" if part.kind == "reasoning" else _speaker(message.role), None] += size
+def with_message(sizes: Sizes, messages: list[Message], at: int) -> Sizes:
+    """`sizes` are those of the messages before this one."""
+    sizes = sizes.copy()
+    for part in messages[at].parts:
+        size = len(without_pictures(part.text)) + len(loose.as_text(part.arguments))
+        if part.kind in _MEDIA:
+            sizes["media", None] += _MEDIA_CHARACTERS
+        elif part.kind == "tool_result":
+            sizes["tool_result", part.name or _tool_of(part.call_id, messages, at)] += size
+        else:
+            sizes["reasoning" if part.kind == "reasoning" else _speaker(messages[at].role), None] += size
+    return sizes
+
+
+def shares_of(asked: ModelRequest, of_messages: Sizes, input_tokens: int | None) -> list[Share]:
+    tools = sum(len(each.name + (each.description or "") + loose.as_text(each.parameters)) for each in asked.tools)
+    sizes = Sizes({("system", None): len(asked.system), ("tools", None): tools})
+    sizes.update(of_messages)
     rate = (input_tokens or 0) / (sizes.total() or 1)
     return [
         Share(source=source, name=name, characters=size, tokens=None if input_tokens is None else round(size * rate))
@@ -80,13 +79,19 @@ def shares_of(asked: ModelRequest, measured: list[list[int]], input_tokens: int 
     ]
 
 
+def _tool_of(call_id: str | None, messages: list[Message], at: int) -> str | None:
+    earlier = (part for back in range(at, -1, -1) for part in reversed(messages[back].parts))
+    return next((part.name for part in earlier if part.kind == "tool_call" and part.call_id == call_id), None)
+
+
 def _speaker(role: str) -> str:
     return "system" if role in ("system", "developer") else "assistant" if role in ("assistant", "model") else "user"
 
 
 def _new(now: list[Message], before: list[Message]) -> list[int]:
     """A message that was there before is not new wherever it now stands, but one more like it is."""
-    same = shared_start(now, before)
+    same = same_start(now, before)
+    same += shared_start(now[same:], before[same:])
     left = Counter(map(repr, before[same:]))
     new = []
     for at in range(same, len(now)):

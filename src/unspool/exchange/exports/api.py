@@ -119,6 +119,6 @@ def _sizing(chosen: Format | None, max_chars: int | None) -> dict[str, int]:
 
 
 def _send(run: Outgoing, endpoint: str) -> int:
-    from unspool.exchange import collector, otlp
+    from unspool.exchange import collector
 
-    return collector.send(otlp.trace_of(run.recording), endpoint or None)
+    return collector.send(run.recording, endpoint or None)

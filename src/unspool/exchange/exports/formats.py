@@ -30,13 +30,13 @@ class Format(NamedTuple):
 def _write_otlp_json(run: Outgoing, out: BinaryIO) -> None:
     from unspool.exchange import otlp
 
-    out.write(otlp.to_json(otlp.trace_of(run.recording)))
+    otlp.write_json(run.recording, out)
 
 
 def _write_otlp_protobuf(run: Outgoing, out: BinaryIO) -> None:
     from unspool.exchange import otlp
 
-    out.write(otlp.to_protobuf(otlp.trace_of(run.recording)))
+    otlp.write_protobuf(run.recording, out)
 
 
 def _write_page(run: Outgoing, out: BinaryIO) -> None:

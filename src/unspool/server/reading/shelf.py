@@ -48,8 +48,8 @@ class OpenRun:
         self._locks: dict[str, threading.Lock] = {}
         self._known: dict[str, Any] = {}
         self._pages: dict[int, list[Step]] = {}
-        run = weakref.proxy(self)
-        self.viewer = StepViewer(lambda: Choices(run.outline))
+        file = self.file
+        self.viewer = StepViewer(lambda step: Choices.after(step, file.beginnings(int(step.number.partition(".")[0]))))
 
     def once(self, name: str, work: Callable[[], T]) -> T:
         with self._locks.setdefault(name, threading.Lock()):

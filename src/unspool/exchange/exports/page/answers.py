@@ -19,9 +19,11 @@ from unspool.analysis.retrieval import Choices
 from unspool.analysis.viewer.encoding import encode
 from unspool.analysis.viewer.images import pictures_in
 from unspool.analysis.viewer.run import heading_of, report_of, timeline_of
-from unspool.analysis.viewer.shapes import About
+from unspool.analysis.viewer.shapes import About, FullStep
 from unspool.analysis.viewer.step import StepViewer
+from unspool.analysis.viewer.window import same_start
 from unspool.analysis.views import Branch, RunInfo
+from unspool.exchange.exports.history import Requests
 from unspool.exchange.exports.outgoing import Outgoing
 from unspool.exchange.exports.page.causes import causes_of
 from unspool.model.run import Recording, Step
@@ -69,13 +71,31 @@ def _of_the_run(run: Outgoing) -> Iterator[Answer]:
 
 def _of_steps(run: Recording) -> Iterator[Answer]:
     choices, calls, images = Choices(run), list[Step](), set[str]()
-    viewer = StepViewer(lambda: choices)
+    viewer, requests, encoder = StepViewer(lambda _: choices), Requests(), _StepEncoder()
     for step in run.steps.values():
-        view, path = viewer.view(step, reversed(calls)), f"run/steps/{step.number}"
-        yield path, _JSON, encode(view)
+        parsed = requests.read(step)[0] if step.kind == "model" else None
+        view, path = viewer.view(step, reversed(calls), parsed), f"run/steps/{step.number}"
+        yield path, _JSON, encoder.encode(view)
         for side, body in (("sent", step.sent()), ("received", content.received(step))):
             yield f"{path}/raw/{side}", _BYTES, body
             if any(each.side == side and each.id not in images for each in view.images):
                 yield from ((f"images/{each.id}", each.type, each.encoded) for each in pictures_in(body))
         images.update(each.id for each in view.images)
         calls += [step] * (step.kind == "model")
+
+
+class _StepEncoder:
+    """The history goes first, where the log knows it at a glance, and each of its messages is encoded once."""
+
+    def __init__(self) -> None:
+        self._messages: list[Any] = []
+        self._encoded: list[bytes] = []
+
+    def encode(self, view: FullStep) -> bytes:
+        rest = dict(vars(view))
+        request = dict(rest.pop("request"))
+        if not (view.kind == "model" and "api" in request and (messages := request.pop("messages"))):
+            return encode(view)
+        same, self._messages = same_start(messages, self._messages), messages
+        self._encoded[same:] = map(encode, messages[same:])
+        return b'{"request":{"messages":[%s],%s,%s' % (b",".join(self._encoded), encode(request)[1:], encode(rest)[1:])
