@@ -7,7 +7,6 @@ installed, again with a new server.
 import argparse
 import base64
 import json
-import random
 import shutil
 import statistics
 import struct
@@ -21,13 +20,9 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
-from unspool.store.folder import Store
-from unspool.store.writer import RunWriter
+from stores import conversation, one_by_one, write_run
 
-TURNS_KEPT = 10  # in the agent's history, so each image is resent ten times
-IMAGE_EVERY = 500  # turns
-CHUNKS = 4  # of each answer
-
+IMAGE_EVERY = 500  # turns; each image is resent ten times
 
 MARKS = {"first screen": ".sheet .turn", "the image shown": ".sheet .gallery img"}
 WHEN = """async (selector) => {
@@ -57,54 +52,11 @@ def noise_png(chance, side=1291):
     return b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", zlib.compress(rows, 0)) + chunk(b"IEND", b"")
 
 
-def write_run(store, steps):
-    chance, history = random.Random(1), []
-    request = {"method": "POST", "url": "http://models.test/v1/chat/completions", "api": "openai-chat", "headers": []}
-    with Store(store).new_run() as (run_id, path):
-        writer = RunWriter.create(str(path))
-
-        def add(kind, /, **fields):
-            writer.write([{"type": kind, **fields}])
-
-        add("run", id=run_id, name=f"{steps}-steps", tags={}, created=time.time(), command=["python", "agent.py"])
-        for turn in range(steps // 2):
-            model, tool, at = 2 * turn + 1, 2 * turn + 2, float(turn)
-            asked = [{"type": "text", "text": f"Where is order {turn}? " + chance.randbytes(60).hex(" ", 3)}]
-            if turn % IMAGE_EVERY == 0:
-                url = "data:image/png;base64," + base64.b64encode(noise_png(chance)).decode()
-                asked.append({"type": "image_url", "image_url": {"url": url}})
-            history = [*history[-3 * (TURNS_KEPT - 1) :], {"role": "user", "content": asked}]
-            sent = json.dumps({"model": "small", "messages": [{"role": "system", "content": "Be brief."}, *history]})
-            call = {"id": f"call_{turn}", "function": {"name": "lookup", "arguments": json.dumps({"order": turn})}}
-            said = {"role": "assistant", "tool_calls": [call]}
-            usage = {"prompt_tokens": 900, "completion_tokens": 12}
-            answer = json.dumps({"choices": [{"message": said, "finish_reason": "tool_calls"}], "usage": usage})
-            step = {"step": model, "at": at}
-            add(
-                "begin",
-                **step,
-                number=str(model),
-                kind="model",
-                name="small",
-                lane=0,
-                request=request,
-                body=sent.encode(),
-            )
-            add("outcome", **step, channel="head", value={"status": 200, "headers": []})
-            add("data", step=model, channel="body", body=answer.encode())
-            for number in range(CHUNKS):
-                add("outcome", step=model, at=at + 0.6, channel="body", size=len(answer[number::CHUNKS]))
-            add("end", step=model, at=at + 0.7, state="ok")
-            step, result = {"step": tool, "at": at + 0.7}, {"order": turn, "state": "shipped"}
-            add("begin", **step, number=str(tool), kind="tool", name="lookup", lane=0, body=b'{"order": %d}' % turn)
-            add("outcome", step=tool, at=at + 0.9, channel="result", value=result)
-            add("end", step=tool, at=at + 0.9, state="ok")
-            history += [said, {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)}]
-        add("finish", at=steps / 2)
-        add("exit", at=steps / 2, status=0)
-        writer.seal()
-        writer.close()
-    return run_id, path.stat().st_size
+def images(turn, chance):
+    if turn % IMAGE_EVERY:
+        return []
+    url = "data:image/png;base64," + base64.b64encode(noise_png(chance)).decode()
+    return [{"type": "image_url", "image_url": {"url": url}}]
 
 
 @contextmanager
@@ -173,7 +125,7 @@ def main():
     columns = {}
     with tempfile.TemporaryDirectory() as store, chromium() as browser:
         for steps in (10, parser.parse_args().steps):
-            run_id, size = write_run(store, steps)
+            run_id, size = write_run(store, f"{steps}-steps", one_by_one(conversation(steps, images)))
             with server(store) as link:
                 times = time_api(link, run_id, steps)
             times |= time_page(browser, store, run_id, steps) if browser else {}

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from unspool.analysis.catalog import Catalog, stamp_of
+from unspool.analysis.catalog import keep_line, kept_line
 from unspool.analysis.filters import fits
 from unspool.analysis.lineage.usage import Uses, has_used, uses_of
 from unspool.analysis.restoring import restored
@@ -22,7 +22,9 @@ from unspool.formats.call import ModelResponse
 from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
 from unspool.model.run import Recording
 from unspool.store.archive import Query
-from unspool.store.folder import SURE_PREFIX, Store
+from unspool.store.catalog import Catalog, stamp_of
+from unspool.store.folder import Store
+from unspool.store.ids import SURE_PREFIX, Ids
 from unspool.store.keys.keyring import has_private_keys
 from unspool.store.notes import notes_path
 from unspool.store.reader import Label, RunFile
@@ -106,20 +108,20 @@ def list_runs(
     if store.archive:
         return [_from_the_archive(store, line) for line in store.archive.runs(query)]
     found: list[RunInfo] = []
-    if not (ids := store.ids() if among is None else among):
+    if not (ids := store.listed() if among is None else among):
         return found
     allowance = _Allowance(math.inf if query.anomalous else _EXAMINED_STEPS)
     words = (query.words or "").casefold()
-    if len(words) >= SURE_PREFIX and any(run_id.startswith(words) for run_id in ids):
+    if len(words) >= SURE_PREFIX and _beginning_with(ids, words):
         query, words = replace(query, prefix=words), ""
 
     def examines(place: Place, info: RunInfo) -> bool:
         return not info.examined and not place.running and fits(place.amend(info), query) and allowance.take(info)
 
     with Catalog(store) as catalog:
-        if among is None:
-            catalog.keep_only(list(ids))
-        for run_id in ids:
+        if isinstance(ids, Ids):
+            catalog.tidy(ids)
+        for run_id in _beginning_with(ids, query.prefix) if query.prefix else ids:
             if len(found) == query.limit:
                 break
             if not _is_asked_for(store, run_id, query) or (is_visible and not is_visible(run_id)):
@@ -131,11 +133,13 @@ def list_runs(
     return found
 
 
+def _beginning_with(ids: Ids | Sequence[str], prefix: str) -> list[str]:
+    return ids.beginning_with(prefix) if isinstance(ids, Ids) else [each for each in ids if each.startswith(prefix)]
+
+
 def _is_asked_for(store: Store, run_id: str, query: Query) -> bool:
-    return (
-        (query.before is None or run_id < query.before)
-        and run_id.startswith(query.prefix or "")
-        and (query.noted is None or any(records(notes_path(store, run_id), query.noted)))
+    return (query.before is None or run_id < query.before) and (
+        query.noted is None or any(records(notes_path(store, run_id), query.noted))
     )
 
 
@@ -168,7 +172,7 @@ def _look_up(
         stamp = stamp_of(place.path)
     except OSError:  # deleted meanwhile
         return None, None
-    info, uses = catalog.get(run_id, stamp) or (None, None)
+    info, uses = kept_line(catalog, run_id, stamp)
     is_due = info is not None and examines(place, info)
     if info is None or is_due or (with_uses and uses is None):
         try:
@@ -182,7 +186,7 @@ def _look_up(
         except RunFileError as error:
             return place.salvage(error) if place.path.exists() else None, None
         if not place.running:
-            catalog.put(run_id, stamp, info, uses, key)
+            keep_line(catalog, run_id, stamp, info, uses, key)
     return place.amend(info), uses
 
 

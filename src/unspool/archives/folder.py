@@ -15,7 +15,6 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
-from unspool.analysis.catalog import stamp_of
 from unspool.analysis.listing import list_runs
 from unspool.analysis.redaction.redactor import Redactor, project_redactor
 from unspool.archives.admission import admit, checked_keys, scope_of
@@ -26,6 +25,7 @@ from unspool.model.errors import RunFileError
 from unspool.store import reprotect
 from unspool.store.access_log import access_report, acting_as, log_access, log_path
 from unspool.store.archive import ConflictError, Json, LogQuery, Query, UnavailableError, is_plain_id
+from unspool.store.catalog import stamp_of
 from unspool.store.folder import Store
 from unspool.store.maintenance import maintaining
 from unspool.store.notes import merge_notes, notes_path, stored_notes

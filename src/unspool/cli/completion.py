@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from itertools import islice
 
 import click
 from click.shell_completion import CompletionItem, get_completion_class
@@ -50,7 +51,7 @@ def teach(taught: click.Command) -> None:
 def _references() -> list[str]:
     """A server is not asked, and no secret command is run: the answer has to come at once."""
     with suppress(UnspoolError, OSError):
-        ids, names = (store := Store()).ids()[:_NEWEST], []
+        ids, names = list(islice((store := Store()).listed(), _NEWEST)), []
         for run_id in ids:
             with suppress(RunFileError), RunFile(store.path_of(run_id)) as file:
                 names.append(None if file.envelope else file.header().get("name"))

@@ -56,7 +56,7 @@ def command(anomalous: bool, ids: bool, redact: bool, as_json: bool, **flags: An
 
 def _has_more_than(count: int) -> bool:
     store = Store()
-    return len(store.archive.runs(Query(limit=count + 1)) if store.archive else store.ids()) > count
+    return len(store.archive.runs(Query(limit=count + 1))) > count if store.archive else store.holds_more_than(count)
 
 
 def _mention_unsent(store: Store) -> None:

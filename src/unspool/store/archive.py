@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from unspool.model.errors import RunNotFoundError, UnspoolError
-from unspool.store.folder import SURE_PREFIX
+from unspool.store.ids import SURE_PREFIX
 
 Json = dict[str, Any]
 

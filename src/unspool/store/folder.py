@@ -9,36 +9,23 @@ from __future__ import annotations
 import fcntl
 import os
 import re
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError, UnspoolError
-from unspool.store.reader import RunFile
+from unspool.model.errors import RunNotFoundError, UnspoolError
+from unspool.store.ids import SUFFIX as SUFFIX
+from unspool.store.ids import Ids, exceed, new_id
 from unspool.store.settings import find_root, load_settings
 
 if TYPE_CHECKING:
     from unspool.store.archive import Archive
     from unspool.store.remote.client import Server
 
-SUFFIX = ".spool"
 SERVER_MARK = "server.json"  # in a folder that stands for a server, so that a process given only its path knows
-SURE_PREFIX = 6  # no name is this much of an id by chance, so the runs' names need not be read
 
 _ADDRESS = re.compile(r"([a-z][a-z0-9+]*)://")
-_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"  # Crockford's base 32, which sorts as text
-_ID_LENGTH, _RANDOM_BITS = 14, 28  # the other 42 bits count milliseconds, up to the year 2109
-
-_last_millisecond = 0
-
-
-def new_id() -> str:
-    global _last_millisecond
-    _last_millisecond = max(_last_millisecond + 1, time.time_ns() // 1_000_000)
-    number = _last_millisecond << _RANDOM_BITS | int.from_bytes(os.urandom(4)) >> 32 - _RANDOM_BITS
-    return "".join(_DIGITS[number >> 5 * place & 31] for place in reversed(range(_ID_LENGTH)))
 
 
 def chosen_store() -> str:
@@ -161,17 +148,21 @@ class Store:
         inside = os.path.realpath(path.parent) == os.path.realpath(self.path / "runs")
         return path.stem if inside and path.suffix == SUFFIX else None
 
+    def listed(self) -> Ids:
+        return Ids(self.path / "runs")
+
     def ids(self) -> list[str]:
-        """Newest first. Files copied in under other names come last."""
-        found = self.unordered_ids()
-        return sorted(found, key=lambda each: (len(each) == _ID_LENGTH and not each.strip(_DIGITS), each), reverse=True)
+        """Newest first."""
+        return list(self.listed())
 
     def unordered_ids(self) -> set[str]:
-        try:
-            names = os.listdir(self.path / "runs")
-        except FileNotFoundError:
-            return set()
-        return {name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX) and not name.startswith(".")}
+        return self.listed().other_than()
+
+    def holds_more_than(self, count: int) -> bool:
+        """It reads no more of the folder than it must."""
+        with suppress(FileNotFoundError), os.scandir(self.path / "runs") as entries:
+            return exceed((each.name for each in entries), count)
+        return False
 
     def resolve(self, ref: str | os.PathLike[str]) -> Path:
         """The file of the run with this id, id prefix or name (the newest wins), of `latest`, or at this path."""
@@ -183,15 +174,9 @@ class Store:
             return Path(os.path.abspath(text))
         if not is_path and text and os.path.isfile(self.path_of(text)):
             return self.path_of(text)
-        ids = self.ids()
-        if text == "latest" and ids:
-            return self.path_of(ids[0])
-        locked: list[RunLockedError] = []
-        begun = [run_id for run_id in ids if text and run_id.startswith(text)]
-        if not begun or len(text) < SURE_PREFIX:
-            for run_id in ids:
-                if self._name(run_id, locked) == text:
-                    return self.path_of(run_id)
+        from unspool.store.naming import Naming  # a recorder has no need of it
+
+        begun = (naming := Naming(self)).runs(text)
         if len(begun) == 1:
             return self.path_of(begun[0])
         if begun:
@@ -201,12 +186,12 @@ class Store:
             return Path(os.path.abspath(text))
         if is_path:
             raise RunNotFoundError(f"there is no run file {text!r}; check the path, or list runs with `unspool runs`")
-        if not ids:
+        if not naming.ids:
             raise RunNotFoundError(
                 f"there is no run {text!r}: {self.path} holds no runs; "
                 "record one with `unspool record -- CMD`, or set UNSPOOL_STORE"
             )
-        if locked:
+        if locked := naming.locked:
             others = "1 is" if len(locked) == 1 else f"{len(locked):,} are"
             raise RunNotFoundError(f"no run that can be read is named {text!r}, and {others} locked: {locked[0]}")
         raise RunNotFoundError(f"there is no run {text!r} in {self.path}; list the runs with `unspool runs`")
@@ -228,11 +213,3 @@ class Store:
             return None
         listed = self.id_of(Path(text)) if is_path else None
         return mirror.resolve(self, archive, listed or text) if listed or not text.endswith(SUFFIX) else None
-
-    def _name(self, run_id: str, locked: list[RunLockedError]) -> object:
-        try:
-            with RunFile(self.path_of(run_id)) as file:
-                return file.header().get("name")
-        except RunFileError as error:
-            locked += [error] if isinstance(error, RunLockedError) else []
-            return None

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 
 from builders import RunBuilder
 from support.team import Serving, Team, backend_on, postgres_store, services
-from unspool.store.folder import Store, new_id
+from unspool.store.folder import Store
+from unspool.store.ids import new_id
 from unspool.store.remote.outbox import Outbox
 
 RUNS, SENDERS = int(os.environ.get("UNSPOOL_TEST_UPLOADS", 1000)), 6

@@ -7,7 +7,8 @@ import pytest
 
 from support.keys import Pair
 from unspool.model.errors import RunDamagedError, RunFileError, RunLockedError
-from unspool.store import frames, reprotect
+from unspool.store import frames, naming, reprotect
+from unspool.store.folder import Store
 from unspool.store.keys.data_key import DataKey, Protection
 from unspool.store.reader import RunFile
 from unspool.store.writer import RunWriter
@@ -115,3 +116,10 @@ def test_rewrapping_keeps_the_digest_and_shuts_the_old_key_out(tmp_path, pair, m
             file.header()
     monkeypatch.setenv("UNSPOOL_PRIVATE_KEY", new.private)
     assert verified(path) == before
+
+
+def test_a_name_never_reaches_the_catalog(tmp_path, pair, monkeypatch):
+    monkeypatch.setattr(naming, "_READ_DIRECTLY", 0)
+    written(path := Store(tmp_path).folder("runs") / "one.spool", pair.protection)
+    assert Store(tmp_path).resolve("secret") == path
+    assert b"secret" not in (tmp_path / "catalog.sqlite").read_bytes()

@@ -28,7 +28,7 @@ from unspool.archives.postgres.terms import (
 )
 from unspool.model.errors import UnspoolError
 from unspool.store.archive import Json, Query, is_plain_id
-from unspool.store.folder import SURE_PREFIX
+from unspool.store.ids import SURE_PREFIX
 
 Choices = list[list[int]]  # a run must have one term of each list
 

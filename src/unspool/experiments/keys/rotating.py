@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unspool.analysis.catalog import Catalog
 from unspool.analysis.runs import identity
 from unspool.analysis.views import Printable
 from unspool.experiments.keys.walking import run_files
 from unspool.model.errors import RunLockedError, UnspoolError
-from unspool.store import reprotect
+from unspool.store import catalog, reprotect
 from unspool.store.access_log import log_access
 from unspool.store.folder import Store
 from unspool.store.keys import keyring
@@ -109,10 +108,11 @@ class _Rotator:
             return
         if signatures_of(self._store, run_id):
             raise UnspoolError("it is signed as it is, and encrypting it would void that; keep it, or delete it")
-        with keyring.holding(wanted) as envelope, Catalog(self._store) as catalog:
+        with keyring.holding(wanted) as envelope:
             assert envelope
-            catalog.forget([run_id])
+            catalog.forget(self._store, [run_id])
             reprotect.encrypt(file, envelope)
+            catalog.forget(self._store, [run_id])  # somebody may have listed it meanwhile
             self.done.encrypted.append(run_id)
             self._rewrite_notes(run_id)
 

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from unspool.analysis.catalog import Catalog
 from unspool.analysis.restoring import restored
 from unspool.experiments.retention.belongings import Belongings
 from unspool.experiments.retention.judging import held_reason
@@ -14,7 +13,7 @@ from unspool.experiments.retention.removal import clear_away, explaining_failure
 from unspool.experiments.retention.survey import RUNNING
 from unspool.experiments.retention.views import Erased
 from unspool.model.errors import UnspoolError
-from unspool.store import mirror
+from unspool.store import catalog, mirror
 from unspool.store.access_log import log_access, log_path
 from unspool.store.folder import Store
 from unspool.store.holds import Holds
@@ -87,7 +86,5 @@ def _carry_out(store: Store, belongings: Belongings, plan: Erased, tag: str) -> 
     take_out(store, plan.runs)
     clear_away(store)
     remove_notes(store, belongings.stray_notes())
-    if (store.path / "catalog.sqlite").exists():
-        with Catalog(store) as catalog:
-            catalog.keep_only(store.ids())
+    catalog.forget_the_missing(store)
     return replace(plan, done=True)

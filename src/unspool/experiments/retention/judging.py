@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from unspool.analysis import content
 from unspool.analysis.annotations import annotations_of
-from unspool.analysis.catalog import stamp_of
 from unspool.analysis.incidents import incident_of
 from unspool.experiments.retention.rules import Facts, Rules, Tier, raised_by_needs
 from unspool.experiments.retention.survey import RUNNING, Seen, Survey, problem_of
@@ -19,6 +18,7 @@ from unspool.experiments.retention.views import DueRun
 from unspool.model.answers import verdict_in
 from unspool.model.errors import RunFileError
 from unspool.model.run import Recording, status_of
+from unspool.store.catalog import stamp_of
 from unspool.store.folder import Store
 from unspool.store.holds import Holds, fingerprint, original_tags
 from unspool.store.notes import all_notes, notes_path

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from unspool.analysis.catalog import Catalog
 from unspool.model.errors import UnspoolError
+from unspool.store import catalog
 from unspool.store.folder import SUFFIX, Store
 from unspool.store.notes import notes_path
 from unspool.store.records import sync
@@ -57,9 +57,7 @@ def clear_away(store: Store) -> None:
 def forget_quotes(store: Store, run_ids: Collection[str]) -> None:
     """Where the store repeats what these runs say."""
     unquote_runs(store, run_ids)
-    if (store.path / "catalog.sqlite").exists():
-        with Catalog(store) as catalog:
-            catalog.forget(run_ids)
+    catalog.forget(store, run_ids)
 
 
 def remove_notes(store: Store, run_ids: Collection[str]) -> None:

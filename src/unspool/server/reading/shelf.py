@@ -7,27 +7,27 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
-from unspool.analysis.catalog import stamp_of
 from unspool.analysis.listing import Place, list_runs
 from unspool.analysis.retrieval import Choices
 from unspool.analysis.viewer.run import timeline_of
 from unspool.analysis.viewer.shapes import Timeline
 from unspool.analysis.viewer.step import StepViewer
 from unspool.analysis.views import RunInfo
-from unspool.model.errors import RunFileError, RunNotFoundError, UnspoolError
+from unspool.model.errors import RunNotFoundError, UnspoolError
 from unspool.model.run import Recording, Step
 from unspool.server.problems import RefusedError, not_found
 from unspool.store import mirror
 from unspool.store.archive import Query
-from unspool.store.folder import SURE_PREFIX, Store
+from unspool.store.catalog import stamp_of
+from unspool.store.folder import Store
+from unspool.store.naming import Naming
 from unspool.store.reader import RunFile, Summary
 
 T = TypeVar("T")
@@ -179,13 +179,7 @@ class Shelf:
             return Place(self.store, path := mirror.fetch(self.store, self.store.archive, reference), path.stem)
         if reference.isascii() and reference.isalnum() and os.path.isfile(path := self.store.path_of(reference)):
             return Place(self.store, path, reference)  # a large store takes a while to list
-        ids = self.store.ids()
-        if reference in ids or (reference == "latest" and ids):
-            found = [reference if reference in ids else ids[0]]
-        else:
-            found = [each for each in ids if reference and each.startswith(reference)]
-            if not found or len(reference) < SURE_PREFIX:
-                found = list(islice((each for each in ids if self._name(each) == reference), 1)) or found
+        found = Naming(self.store).runs(reference)
         if len(found) > 1:
             raise RunNotFoundError(f"{len(found)} runs begin with {reference!r}; give more of the id")
         if not found:
@@ -198,11 +192,6 @@ class Shelf:
         run = self._opened.at(place := self.find(reference))
         with run.file.reading():
             yield place, run
-
-    def _name(self, run_id: str) -> object:
-        with suppress(RunFileError), RunFile(self.store.path_of(run_id)) as file:
-            return file.header().get("name")
-        return None
 
 
 def wants_redaction(request: Request, *, otherwise: bool = False) -> bool:

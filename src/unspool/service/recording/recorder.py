@@ -35,7 +35,8 @@ from unspool.service.recording.safeguards import Safeguards
 from unspool.service.recording.writer import Unwritten, Writer
 from unspool.service.running import Entry, Running
 from unspool.service.values import global_names, is_incomplete, own_modules
-from unspool.store.folder import Store, new_id
+from unspool.store.folder import Store
+from unspool.store.ids import new_id
 from unspool.store.settings import find_root, load_settings
 
 if TYPE_CHECKING:

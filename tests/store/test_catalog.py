@@ -9,7 +9,8 @@ import pytest
 
 import unspool
 from builders import flip, support_run
-from unspool.analysis import catalog, listing
+from unspool.analysis import listing
+from unspool.store import catalog
 from unspool.store.folder import Store
 
 
@@ -98,9 +99,9 @@ def test_a_locked_catalog_stops_neither_listing_nor_deleting(tmp_path, monkeypat
 
 def test_a_run_deleted_during_a_listing_leaves_no_row(tmp_path):
     run = support_run(tmp_path)
-    (info,) = unspool.runs(store=tmp_path)
+    unspool.runs(store=tmp_path)
     with catalog.Catalog(Store(tmp_path)) as slow:
-        slow.put(run.id, "stamp", info)
+        slow.put("runs", run.id, catalog.stamp_of(run.path), "{}")
         unspool.delete(run.id, store=tmp_path)
     assert rows(tmp_path) == set()
 
