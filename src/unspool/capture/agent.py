@@ -15,7 +15,7 @@ from typing import Any
 from unspool.capture import conditions, seams
 from unspool.capture.errors import uncaught
 from unspool.capture.files.overlay import Overlay
-from unspool.capture.patching import Function, wraps
+from unspool.capture.patching import Function, for_another_run, wraps
 from unspool.capture.tools import discovery, instrument
 from unspool.engine.gate import Gate, Patience
 from unspool.engine.judge import Judge
@@ -50,7 +50,12 @@ def start(job_file: str) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    _Agent(job).install()
+    if "warm" in job:  # a scout, or a warm process, in whose forks this returns
+        import_module(f"unspool.capture.warm.{job['warm']}").start(job)
+    else:
+        agent = Agent(job)
+        agent.install()
+        agent.begin()
 
 
 def _write_report(job: Job, report: dict[str, Any]) -> None:
@@ -58,7 +63,7 @@ def _write_report(job: Job, report: dict[str, Any]) -> None:
         json.dump(report, file)
 
 
-class _Agent:
+class Agent:
     def __init__(self, job: Job) -> None:
         self._job, self._settings = job, job["settings"]
         self._project = Project(job["root"], self._settings["own_packages"])
@@ -71,6 +76,23 @@ class _Agent:
         self._error: dict[str, Any] | None = None
         self._in_git = set(job.get("in_git", ()))
         self._session = self._record() if job["mode"] == "record" else self._fork() if "fork" in job else self._replay()
+
+    @property
+    def session(self) -> Session:
+        return self._session
+
+    def take_another(self, job: Job) -> None:
+        """In a fork of a warm process: another replay, with the seams that are in already."""
+        overlay, before = self._overlay, self._session.judge
+        Agent.__init__(self, job)
+        assert overlay
+        assert before
+        assert self._session.judge
+        assert self._run
+        overlay.move(job["folder"], self._project)
+        self._session.judge.outputs.printers = before.outputs.printers
+        for begin_anew in for_another_run:
+            begin_anew(self._run)
 
     def _journal(self, path: str, scratch: str | None = None) -> Journal:
         with RunFile(path) as file:
@@ -148,6 +170,9 @@ class _Agent:
         wraps(sys, "exit")(self._note_exit)
         wraps(os, "_exit")(self._exit_now)
         os.register_at_fork(after_in_child=self._leave)
+
+    def begin(self) -> None:
+        session, run = self._session, self._run
         if "rewind" in self._job:
             import_module("unspool.capture.rewind.probe").install(session, self._job["rewind"])
         if run and "entry" in run.header:  # the run begins when its entry point is called

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from unspool.capture.patching import Function, when_imported, wraps
+from unspool.capture.patching import Function, for_another_run, when_imported, wraps
 from unspool.engine.project import calling_function, drawing
 from unspool.engine.scope import Scope, current
 from unspool.engine.waits import Wait
@@ -62,8 +62,8 @@ def pass_time(seconds: float) -> None:
 
 def install(started: float | None) -> None:
     """`started` is when the run that is being replayed began."""
-    if started:
-        _latest["time"] = _at_start["time"] = started
+    _begin(started)
+    for_another_run.append(lambda run: _begin(run.began))
     for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS), "clock_gettime", "clock_gettime_ns"):
         if hasattr(time, name):
             wraps(time, name)(_reader(name))
@@ -74,6 +74,13 @@ def install(started: float | None) -> None:
     when_imported("threading", lambda module: setattr(module, "_time", time.monotonic))
     when_imported("queue", lambda module: setattr(module, "time", time.monotonic))
     when_imported("datetime", _patch_datetime)
+
+
+def _begin(started: float | None) -> None:
+    _latest.clear()
+    _at_start.clear()
+    if started:
+        _latest["time"] = _at_start["time"] = started
 
 
 def _reader(name: str) -> Function:

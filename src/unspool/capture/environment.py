@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from unspool.capture.patching import Function, caller_frame, direct_caller, wraps
+from unspool.capture.patching import Function, caller_frame, direct_caller, for_another_run, wraps
 from unspool.engine.scope import Scope, current, muted, run_scope
 from unspool.model.run import Recording
 
@@ -34,6 +34,12 @@ def install(run: Recording | None, noted: dict[str, bool] | None = None) -> None
     own: set[str] = set()  # set by the program itself
     listed = False
     environ = type(os.environ)
+
+    @for_another_run.append
+    def begin_anew(another: Recording) -> None:
+        nonlocal run, recorded
+        run, recorded = another, _restore(another)
+        own.clear()
 
     def settled(scope: Scope) -> set[str]:
         """Those that need no recording. A fork has taken over its parent's."""

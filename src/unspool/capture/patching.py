@@ -15,6 +15,9 @@ from unspool.engine.scope import muted
 
 Function = Callable[..., Any]
 
+# A seam that keeps something of the replayed run adds a function here, which a warm process's fork calls with its own.
+for_another_run: list[Function] = []
+
 
 def wraps(owner: Any, name: str) -> Callable[[Function], None]:
     """Decorates a function that takes the original and then the arguments, and puts it in the original's place."""
@@ -76,14 +79,18 @@ def direct_caller(*passing_over: str) -> dict[str, Any]:
 
 def when_imported(name: str, patch: Callable[[Any], None]) -> None:
     if name in sys.modules:
-        _apply(name, patch, sys.modules[name])
+        apply_patch(name, patch, sys.modules[name])
         return
     if _WATCHER not in sys.meta_path:
         sys.meta_path.insert(0, _WATCHER)
     _WATCHER.patches[name].append(patch)
 
 
-def _apply(name: str, patch: Callable[[Any], None], module: Any) -> None:
+def patches_of(name: str) -> list[Callable[[Any], None]]:
+    return _WATCHER.patches.get(name, [])
+
+
+def apply_patch(name: str, patch: Callable[[Any], None], module: Any) -> None:
     try:
         with muted():
             patch(module)
@@ -126,7 +133,7 @@ class _Loader:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
         for patch in self._patches:
-            _apply(self._spec.name, patch, sys.modules.get(self._spec.name, module))
+            apply_patch(self._spec.name, patch, sys.modules.get(self._spec.name, module))
 
 
 _WATCHER = _Watcher()

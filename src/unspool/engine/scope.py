@@ -83,6 +83,11 @@ def cover_process(session: Session) -> None:
     _thread.lane = MAIN_LANE
 
 
+def uncover_process() -> None:
+    global _everywhere
+    _everywhere = None
+
+
 def cover_start_up(session: Session) -> None:
     """Give this session what a service does outside its runs."""
     global _starting

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from unspool.experiments import supervisor
@@ -15,6 +16,7 @@ from unspool.store.folder import Store
 from unspool.store.keys.policy import project_policy
 from unspool.store.settings import find_root, load_settings
 from unspool.store.signatures import Signer
+from unspool.store.stamps import stamp
 
 _SECOND_PROCESS = "Record each Python program by itself: only the first that the command starts is recorded."
 
@@ -48,9 +50,7 @@ def record(
     supervisor.check_command(command)
     root, home = find_root(os.getcwd()), Store(store)
     settings = asdict(chosen := load_settings(root))
-    hash_seed = os.environ.get("PYTHONHASHSEED", "")
-    if not hash_seed.isdecimal():
-        hash_seed = str(int.from_bytes(os.urandom(4)) or 1)
+    hash_seed = _hash_seed(home)
     header = {"name": name, "tags": dict(tags or {}), "command": command, "cwd": os.path.relpath(os.getcwd(), root)}
     conditions = {"hash_seed": hash_seed, "settings": settings}
     protection = project_policy(root, scope).for_run(tags or {})
@@ -78,3 +78,15 @@ def record(
     return Recorded(
         id=run.id, status=run_status, exit_status=status, steps=position.steps, not_captured=list(position.gaps)
     )
+
+
+def _hash_seed(store: Store) -> str:
+    """One store's recordings share a secret seed, so that their replays can be forks of one warm process."""
+    chosen = os.environ.get("PYTHONHASHSEED", "")
+    if chosen.isdecimal():
+        return chosen
+    drawn = os.urandom(4).hex()
+    if chosen != "random":
+        with suppress(OSError):  # `new_run` says what is wrong with the store
+            drawn = stamp(store, "hash seed")[:8]
+    return str(int(drawn, 16) or 1)

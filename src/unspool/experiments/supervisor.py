@@ -22,7 +22,7 @@ from unspool.store.keys.keyring import handing_over
 from unspool.store.reader import RunFile
 
 _BOOTSTRAP = Path(__file__).resolve().parent.parent / "capture" / "bootstrap"
-_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _ON_PARENT_DEATH = 1
 _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -55,7 +55,7 @@ def check_given(command: Sequence[str]) -> None:
 
 def check_command(command: Sequence[str]) -> None:
     check_given(command)
-    if _PYTHON.fullmatch(os.path.basename(command[0])):
+    if PYTHON.fullmatch(os.path.basename(command[0])):
         for word in command[1:]:
             if not word.startswith("-") or word.startswith(("-m", "-c")):
                 break

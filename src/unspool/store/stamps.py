@@ -15,7 +15,7 @@ def stamp(store: Store, run_id: str) -> str:
         return mark(file.read(64), run_id)
     key = store.folder("trust") / "key"
     if not key.exists():
-        draft = key.with_name(f"key.{run_id}")
+        draft = key.with_name(f"key.{os.urandom(8).hex()}")
         draft.write_bytes(os.urandom(32))
         with suppress(FileExistsError):  # of several recorders that start at once, the first one's holds
             try:

@@ -18,6 +18,9 @@ class Overlay:
     """Mirrors the project's root, the home folder and the rest of the file system, each in a folder of its own."""
 
     def __init__(self, folder: str, project: Project) -> None:
+        self.move(folder, project)
+
+    def move(self, folder: str, project: Project) -> None:
         self.folder, self._project = os.path.realpath(folder), project
         self._parts = {"project": project.root, "home": project.home, "rest": os.sep}
 

@@ -60,6 +60,8 @@ def handing_over(keys: Iterable[DataKey | None]) -> dict[str, str]:
 
 
 def take_over() -> None:
+    """A program begins with this, and then holds no other key."""
+    _held.clear()
     for secret in filter(None, os.environ.pop(VARIABLE, "").split(",")):
         key = DataKey(bytes.fromhex(secret))
         _held[key.id] = key
