@@ -65,8 +65,8 @@ def test_filters_names_and_runs_that_cannot_go(world, runs):
 def test_roles_and_tokens(world, runs):
     with team_on(world.store) as source, team_on(world.root / "served") as target:
         world.env["UNSPOOL_TOKEN"] = source.token("viewer")
-        assert "add --redacted" in refusal(world, "copy", source.url, "copies")
-        assert answer(world, "copy", source.url, "copies", "--redacted")["copied"] == 3
+        assert "add --allow-redacted" in refusal(world, "copy", source.url, "copies")
+        assert answer(world, "copy", source.url, "copies", "--allow-redacted")["copied"] == 3
         assert all(run.redacted for run in unspool.runs(store=world.project / "copies"))
         assert "UNSPOOL_TARGET_TOKEN" in refusal(world, "copy", source.url, target.url)
         world.env |= {"UNSPOOL_SOURCE_TOKEN": source.token("engineer"), "UNSPOOL_TARGET_TOKEN": target.token("viewer")}

@@ -8,7 +8,7 @@ DRIVER = """
     source = open("agent.py").read()
     open("agent.py", "w").write(source.replace("Hello", "Howdy"))
     changed, as_it_was = unspool.replay("first"), unspool.replay("first", recorded_code=True)
-    facts = [done.status, done.steps, unspool.load("first").tags, same.identical, as_it_was.identical]
+    facts = [done.status, done.step_count, unspool.load("first").tags, same.identical, as_it_was.identical]
     print(json.dumps([facts, same.output, changed.to_json()]))
 """
 

@@ -81,7 +81,7 @@ def copy_runs(
     if isinstance(source, Server) and not source.can("originals") and not redacted:
         raise UnspoolError(
             f"{source.location} gives the role {source.role} only redacted copies, which would take the ids of the"
-            " originals; use the token of an engineer or admin, or add --redacted if those never go to the target"
+            " originals; use the token of an engineer or admin, or add --allow-redacted if those never go to the target"
         )
     if isinstance(target, Server):
         target.require("upload", "copying runs to it")

@@ -19,7 +19,7 @@ _OPTIONS = (
     click.option("--host", "hosts", multiple=True, metavar="HOST=ROUTE", help="A host's: recorded, sandbox or live."),
     click.option("--max-calls", type=int, metavar="N", help="Stop before more than N live requests."),
     click.option("--max-tokens", type=int, metavar="N", help="Stop once live model calls have used N tokens."),
-    click.option("--name", help="A name to find the new run by."),
+    click.option("--name", metavar="NAME", help="A name to find the new run by."),
     click.option("--tag", "tags", multiple=True, metavar="KEY=VALUE", help="A tag for the new run."),
     options.recorded_code_option,
     options.yes_option,

@@ -24,7 +24,7 @@ _QUIET = 2.0  # seconds between two lines of progress
 @selection.filter_options
 @click.option("--from-project", metavar="NAME", help="The project in SOURCE.")
 @click.option("--to-project", metavar="NAME", help="The project in TARGET.")
-@click.option("--redacted", is_flag=True, help="Take redacted copies, if SOURCE gives your role no others.")
+@click.option("--allow-redacted", is_flag=True, help="Take redacted copies, if SOURCE gives your role no others.")
 @click.option("--workers", type=click.IntRange(1, 64), default=4, metavar="N", help="Runs at a time (4).")
 @output.json_option
 def command(source: str, target: str, runs: tuple[str, ...], as_json: bool, **flags: Any) -> int:
@@ -55,7 +55,7 @@ def command(source: str, target: str, runs: tuple[str, ...], as_json: bool, **fl
         archive_at(target, flags["to_project"], target_token) as taker,
     ):
         chosen = runs or query_of(limit=flags["limit"], **filters)
-        how = {"redacted": flags["redacted"], "workers": flags["workers"], "progress": _Progress().show}
+        how = {"redacted": flags["allow_redacted"], "workers": flags["workers"], "progress": _Progress().show}
         done = copy_runs(giver, taker, chosen, **how)
     output.print_json(done.to_json()) if as_json else _report(done)
     return 0 if done.ok else 1

@@ -16,6 +16,7 @@ from unspool.model.errors import UnspoolError
 @click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
     help="A new or empty folder for the demo's project. By default, a temporary one.",
 )
 def command(folder: Path | None) -> None:

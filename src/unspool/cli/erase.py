@@ -14,7 +14,7 @@ from unspool.experiments.retention.views import Erased
 
 @click.command()
 @click.argument("user")
-@click.option("--tag", default="user", metavar="K", help="The tag that holds USER (default: user).")
+@click.option("--tag", default="user", metavar="KEY", help="The tag that holds USER (default: user).")
 @consent_options
 @output.json_option
 def command(user: str, tag: str, yes: bool, dry_run: bool, as_json: bool) -> None:

@@ -20,7 +20,9 @@ from unspool.model.errors import UnspoolError
 @click.command()
 @click.argument("run")
 @options.program_argument
-@click.option("--at", required=True, metavar="N", help="The first step to go live, such as 12, or 12.1 inside it.")
+@click.option(
+    "--at", "--step", "at", required=True, metavar="N", help="The first step to go live, such as 12, or 12.1 inside it."
+)
 @click.option("--system", metavar="TEXT", help="A new system prompt.")
 @click.option("--system-file", metavar="FILE", help="A new system prompt, from a file.")
 @click.option("--system-replace", nargs=2, multiple=True, metavar="OLD NEW", help="Replace text in the system prompt.")
@@ -28,8 +30,8 @@ from unspool.model.errors import UnspoolError
 @click.option("--model", metavar="NAME", help="Another model.")
 @click.option("--base-url", metavar="URL", help="Another provider of the same API.")
 @click.option("--key-env", metavar="NAME", help="The variable that holds the provider's key.")
-@click.option("--temperature", type=float, help="Short for --set temperature=X.")
-@click.option("--seed", type=int, help="Short for --set seed=N.")
+@click.option("--temperature", type=float, metavar="X", help="Short for --set temperature=X.")
+@click.option("--seed", type=int, metavar="N", help="Short for --set seed=N.")
 @click.option("--set", "parameters", multiple=True, metavar="NAME=JSON", help="A sampling parameter; null removes it.")
 @click.option("--schema", multiple=True, metavar="TOOL=JSON", help="A tool's schema; null takes the tool away.")
 @click.option("--all-calls", is_flag=True, help="Change the calls of other agents and models too.")
@@ -53,7 +55,7 @@ def command(run: str, at: str, samples: int | None, as_json: bool, **flags: Any)
     \b
     Examples:
       unspool fork refund-bug --at 3 --system-file better.txt
-      unspool fork refund-bug --at 2 --result '{"total": 48}' --tool issue_refund=sandbox
+      unspool fork refund-bug --at 2 --result '{"total": 48}' --tool issue_refund=sandbox:fakes:refund
       unspool fork refund-bug --at 3 --model gpt-5 --samples 5 --max-calls 30
     """
     given = api.checked(branch.common_options(flags) | _changes(flags), ForkOptions)

@@ -14,7 +14,9 @@ from unspool.store.holds import Hold, Holds
 @click.command()
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option("--reason", metavar="TEXT", help="Why, such as a case's number. It is kept for good, in the clear.")
-@click.option("--tag", "tags", multiple=True, metavar="K[=V]", help="Cover all present and future runs with this tag.")
+@click.option(
+    "--tag", "tags", multiple=True, metavar="KEY[=VALUE]", help="Cover all present and future runs with this tag."
+)
 @click.option("--release", metavar="HOLD", help="End this hold.")
 @click.option("--on", metavar="RUN", help="List the holds that cover this run.")
 @click.option("--all", "everything", is_flag=True, help="List the released holds too.")

@@ -20,7 +20,7 @@ _QUIET = 2.0  # seconds before progress is shown, and between its lines in a log
 
 @click.command()
 @click.argument("files", nargs=-1, metavar="FILE...")
-@click.option("--name", help="A name for the new runs.")
+@click.option("--name", metavar="NAME", help="A name for the new runs.")
 @tag_option
 @output.json_option
 def command(files: tuple[str, ...], name: str | None, tags: tuple[str, ...], as_json: bool) -> int:

@@ -32,11 +32,11 @@ def command(context: click.Context) -> object:
 @command.command()
 @click.argument("name")
 @click.option("--signing", is_flag=True, help="An Ed25519 key that signs, not an X25519 key that encrypts.")
-@click.option("--out", type=Path, metavar="FOLDER", help="Where to write it, if not in ~/.config/unspool/keys.")
+@click.option("--folder", type=Path, metavar="DIR", help="Where to write it, if not in ~/.config/unspool/keys.")
 @output.json_option
-def create(name: str, signing: bool, out: Path | None, as_json: bool) -> None:
+def create(name: str, signing: bool, folder: Path | None, as_json: bool) -> None:
     """Make a key pair, and print the settings that use it."""
-    key = inventory.create_key(name, out, signs=signing)
+    key = inventory.create_key(name, folder, signs=signing)
     if as_json:
         output.print_json(key.to_json())
         return
@@ -45,7 +45,7 @@ def create(name: str, signing: bool, out: Path | None, as_json: bool) -> None:
     output.say("add this to unspool.toml (in pyproject.toml, put tool.unspool. before the table's name):")
     file = f"key_file = {json.dumps(key.private, ensure_ascii=False)}"
     click.echo(f"[signing]\n{file}" if signing else f'[encryption]\npublic_keys = ["{key.public}"]')
-    if out and not signing:
+    if folder and not signing:
         output.say(f"to read the runs, set UNSPOOL_PRIVATE_KEY={key.private}")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from unspool import api
-from unspool.analysis.lineage.views import Lineage
+from unspool.analysis.lineage.views import Lineage, by_sort
 from unspool.cli import output
 
 _STEPS_SHOWN = 4
@@ -38,7 +38,7 @@ def _print_lineage(lineage: Lineage) -> None:
             piece(_numbers(each.steps)),
             joined(piece("not chosen" if each.chosen is False else "", "yellow"), piece(each.excerpt, "dim")),
         ]
-        for sort, ingredients in lineage.by_sort().items()
+        for sort, ingredients in by_sort(lineage).items()
         for each in ingredients
     ]
     if not rows:

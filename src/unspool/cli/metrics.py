@@ -19,7 +19,7 @@ _COLUMNS = ("fidelity", "prompt drift", "tool drift", "nondeterministic", "cover
 
 @click.command(cls=cohort.CohortCommand)
 @click.option("--objective", "objectives", multiple=True, metavar="NAME=X", help="A bound, over that in the settings.")
-@click.option("--repeat", type=click.IntRange(1), default=1, metavar="K", help="Replay each run at least K times.")
+@click.option("--times", type=click.IntRange(1), default=1, metavar="K", help="Replay each run at least K times.")
 @click.option("--tool", "routes", multiple=True, metavar="NAME=ROUTE", help="A tool's route: recorded or rerun.")
 @click.option("--prometheus", is_flag=True, help="Print Prometheus's text format.")
 @cohort.cohort_options
@@ -43,7 +43,7 @@ def command(**flags: Any) -> int:
     setup = cohort.setup_of(flags)
     runs = cohort.chosen(flags, setup.store, imported=bool(flags["program"]))
     with cohort.progress(f"replayed, of {counted(len(runs.members), 'run')}") as advance:
-        given = {name: flags[name] for name in ("repeat", "label", "workers", "cluster")}
+        given = {name: flags[name] for name in ("times", "label", "workers", "cluster")}
         result = measure(runs, setup, flags["program"], objectives=objectives, on_result=advance, **given)
     if flags["as_json"]:
         print_json(result.to_json())

@@ -16,7 +16,7 @@ from unspool.store.settings import read_text
 program_argument = click.argument("program", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
 recorded_code_option = click.option("--recorded-code", is_flag=True, help="Run the code as it was, not today's.")
 redact_option = click.option("--redact", is_flag=True, help="Replace personal data with pseudonyms.")
-yes_option = click.option("--yes", is_flag=True, help="Trust a run that was not recorded in this store.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Trust a run that was not recorded in this store.")
 replay_routes_option = click.option(
     "--tool", "tools", multiple=True, metavar="NAME=ROUTE", help="A tool's route: recorded or rerun."
 )

@@ -17,7 +17,7 @@ _NAMED = 5
 
 def consent_options(command: _Command) -> _Command:
     command = click.option("--dry-run", is_flag=True, help="Only show the plan.")(command)
-    return click.option("--yes", "-y", is_flag=True, help="Act without asking.")(command)
+    return click.option("-y", "--yes", is_flag=True, help="Act without asking.")(command)
 
 
 def go_ahead(*, yes: bool, dry_run: bool, has_work: bool) -> bool:

@@ -18,11 +18,16 @@ _MOST_SHOWN = 12
 @click.command()
 @click.argument("run")
 @options.program_argument
-@click.option("--name", help="The case's name. By default, the run's.")
+@click.option("--name", metavar="NAME", help="The case's name. By default, the run's.")
 @click.option(
     "--fixed-by", metavar="FORK", help="Expect what this fork did, so that the case fails until the fix is in."
 )
-@click.option("--output", type=click.Choice(list(OUTPUT_KEYS)), default="exact", help="How to expect the final output.")
+@click.option(
+    "--expect-output",
+    type=click.Choice(list(OUTPUT_KEYS)),
+    default="exact",
+    help="How the final output has to match (default: exact).",
+)
 @click.option("--loose", is_flag=True, help="Let requests differ from the recorded, so that only expectations count.")
 @click.option("--replace", is_flag=True, help="Take the place of a case with this name.")
 @options.redact_option
@@ -32,7 +37,7 @@ def command(
     program: tuple[str, ...],
     name: str | None,
     fixed_by: str | None,
-    output: str,
+    expect_output: str,
     loose: bool,
     replace: bool,
     redact: bool,
@@ -52,7 +57,7 @@ def command(
         name=name,
         fixed_by=fixed_by,
         command=program,
-        output=output,
+        expect_output=expect_output,
         strict=not loose,
         replace=replace,
         redact=redact,

@@ -17,7 +17,9 @@ from unspool.proxy.upstreams import variable_for
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=8477, show_default=True, help="0 takes any free one.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8477, metavar="P", help="By default 8477; 0 takes any free one."
+)
 @upstream_option
 @click.option("--idle", type=float, default=60, show_default=True, metavar="SECONDS", help="The pause that ends a run.")
 @tag_option
@@ -55,6 +57,5 @@ def command(port: int, upstreams: tuple[str, ...], idle: float, tags: tuple[str,
 def _announce(done: Recorded) -> None:
     for what in done.not_captured:
         say(f"not captured: {what}")
-    say(
-        f"recorded {counted(done.steps, 'step')} ({done.status}); replay the run with `unspool replay {done.id} -- CMD`"
-    )
+    steps = counted(done.step_count, "step")
+    say(f"recorded {steps} ({done.status}); replay the run with `unspool replay {done.id} -- CMD`")

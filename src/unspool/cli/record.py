@@ -29,7 +29,7 @@ def tags_from(words: tuple[str, ...]) -> dict[str, str]:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--name", help="A name to find the run by.")
+@click.option("--name", metavar="NAME", help="A name to find the run by.")
 @tag_option
 @click.option("--scope", metavar="NAME", help="The encryption scope whose keys are to protect the run.")
 @click.option("--proxy", is_flag=True, help="Record a program in any language, by its requests alone.")
@@ -70,7 +70,7 @@ def command(
 
         chosen = options.pairs(upstreams, "URL", "https://api.example.com/v1")
         done = record_through_proxy(program, name=name, tags=tags_from(tags), upstreams=chosen)
-        if not done.steps:
+        if not done.step_count:
             say(
                 "no request came through the proxy; have the program take its base URL from OPENAI_BASE_URL or the like"
             )
@@ -78,7 +78,7 @@ def command(
         done = record(program, name=name, tags=tags_from(tags), scope=scope)
     for what in done.not_captured:
         say(f"not captured: {what}")
-    say(f"recorded {counted(done.steps, 'step')} ({done.status}); replay the run with `unspool replay {done.id}`")
+    say(f"recorded {counted(done.step_count, 'step')} ({done.status}); replay the run with `unspool replay {done.id}`")
     return _ending_as(done.exit_status)
 
 

@@ -17,7 +17,9 @@ _OPTIONS = (
     click.option("--limit", type=click.IntRange(0), metavar="N", help="The newest N runs (default 100)."),
     click.option("--all", "everything", is_flag=True, help="No limit."),
     click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=f"One of {', '.join(STATUSES)}."),
-    click.option("--tag", "tags", multiple=True, metavar="K[=V]", help="Runs with this tag. Repeat it for several."),
+    click.option(
+        "--tag", "tags", multiple=True, metavar="KEY[=VALUE]", help="Runs with this tag. Repeat it for several."
+    ),
     click.option(
         "--since", metavar="TIME", help="Runs begun at or after TIME: 2026-03-01, 2026-03-01T14:30, 3d, today."
     ),

@@ -10,8 +10,8 @@ from unspool.cli import output
 
 @click.command()
 @click.argument("run")
-@click.argument("tags", nargs=-1, metavar="[K[=V]]...")
-@click.option("--remove", multiple=True, metavar="K", help="Remove this tag. Repeat it for several.")
+@click.argument("tags", nargs=-1, metavar="[KEY[=VALUE]]...")
+@click.option("--remove", multiple=True, metavar="KEY", help="Remove this tag. Repeat it for several.")
 @output.json_option
 def command(run: str, tags: tuple[str, ...], remove: tuple[str, ...], as_json: bool) -> None:
     """Set or remove tags on RUN, and print those that it then has. The run's file does not change.

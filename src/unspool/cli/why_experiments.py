@@ -30,10 +30,10 @@ _OPTIONS = (
     click.option("--max-forks", type=int, metavar="N", help="Make at most N forks."),
     click.option("--max-calls", type=int, metavar="N", help="Make at most N live requests in all."),
     click.option("--max-tokens", type=int, metavar="N", help="Stop once live model calls have used N tokens."),
-    click.option("--plan", is_flag=True, help="Show the budget, and spend nothing."),
+    click.option("--dry-run", is_flag=True, help="Show the budget, and spend nothing."),
     cluster_option,
     options.recorded_code_option,
-    click.option("--yes", is_flag=True, help="Spend the budget without asking, and trust a run from elsewhere."),
+    click.option("-y", "--yes", is_flag=True, help="Spend the budget without asking, and trust a run from elsewhere."),
 )
 
 

@@ -28,7 +28,7 @@ class Recorded:
     id: str
     status: str
     exit_status: int
-    steps: int
+    step_count: int
     not_captured: list[str]
 
 
@@ -76,7 +76,7 @@ def record(
         run_status, position = run.close(closing)
     home.send([run.id])
     return Recorded(
-        id=run.id, status=run_status, exit_status=status, steps=position.steps, not_captured=list(position.gaps)
+        id=run.id, status=run_status, exit_status=status, step_count=position.steps, not_captured=list(position.gaps)
     )
 
 

@@ -82,7 +82,9 @@ class OpenRun:
             ending = {"type": "exit", "status": status, "at": at or self.traffic.session.elapsed()}
             run_status, position = self._run.close([ending])
         gaps = list(position.gaps)
-        return Recorded(id=self._run.id, status=run_status, exit_status=status, steps=position.steps, not_captured=gaps)
+        return Recorded(
+            id=self._run.id, status=run_status, exit_status=status, step_count=position.steps, not_captured=gaps
+        )
 
     def discard(self) -> None:
         with self._resources:

@@ -255,6 +255,6 @@ def test_a_case_of_an_encrypted_run_is_encrypted_unless_it_is_redacted(store, en
     readable = readable_in(unspool.promote("latest", name="open", redact=True, store=store).path)
     assert (b"private matter" in readable, b"planted.test" in readable) == (True, False)
     assert read_log(Store(store)).entries[-1]["details"] == {"format": "case", "redacted": True}
-    meant = unspool.promote("latest", name="meant", output="meaning", store=store)
+    meant = unspool.promote("latest", name="meant", expect_output="meaning", store=store)
     assert b"private matter" in readable_in(meant.path)
     assert ["holds the run's whole output" in each.notes[0] for each in (case, meant)] == [False, True]

@@ -168,7 +168,7 @@ def test_state_and_a_function_are_checked(world):
 def test_live_tries_give_a_pass_rate_within_the_cap(world):
     world.write('routes = { refund = "live" }', "unspool.toml")
     world.record(AGENT)
-    promote(world, "--output", "any")
+    promote(world, "--expect-output", "any")
     case = outcome(world, "--live", "--times", "2")
     assert (case["result"], case["pass_rate"], case["model_calls"]) == ("passed", 1, 6)
     case = outcome(world, "--live", "--times", "2", "--max-calls", "5")

@@ -79,7 +79,7 @@ def test_logprobs_show_what_the_words_do_not(server, measure):
 
 
 @pytest.mark.parametrize(
-    ("options", "result", "calls"), [({"plan": True}, "planned", 0), ({"max_calls": 5}, "undecided", 5)]
+    ("options", "result", "calls"), [({"dry_run": True}, "planned", 0), ({"max_calls": 5}, "undecided", 5)]
 )
 def test_the_budget_holds(server, measure, options, result, calls):
     found = measure(*NOTES[:6], POLICY, **options)

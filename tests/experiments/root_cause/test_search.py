@@ -219,7 +219,7 @@ def test_a_repair_comes_from_the_same_call_elsewhere_in_the_run(world, shop, sea
 
 
 def test_a_plan_spends_nothing(shop, search):
-    found = search(plan=True, max_tokens=500).search
+    found = search(dry_run=True, max_tokens=500).search
     assert (found.result, found.budget.limit.tokens, shop.server.requests) == ("planned", 500, [])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from unspool.analysis.lineage.views import Lineage
+from unspool.analysis.lineage.views import Lineage, by_sort
 
 Uses = list[list[str]]  # each a sort, a name, a version and a digest
 
@@ -11,7 +11,7 @@ _SHORTEST_DIGEST = 7
 
 def uses_of(lineage: Lineage) -> Uses:
     """A document that was retrieved and passed over was not used."""
-    sorts = lineage.by_sort().items()
+    sorts = by_sort(lineage).items()
     used = ((sort, each) for sort, ingredients in sorts for each in ingredients if each.chosen is not False)
     return [[sort, each.name, each.version or "", each.digest or ""] for sort, each in used]
 

@@ -36,14 +36,15 @@ class Lineage(Printable):
     code: list[Ingredient]
     runs: list[Ingredient]
 
-    def by_sort(self) -> dict[str, list[Ingredient]]:
-        """Under the words that `runs --used` takes before a colon."""
-        return {
-            "prompt": self.prompts,
-            "model": self.models,
-            "tool": self.tools,
-            "document": self.documents,
-            "setting": self.settings,
-            "code": self.code,
-            "run": self.runs,
-        }
+
+def by_sort(lineage: Lineage) -> dict[str, list[Ingredient]]:
+    """Under the words that `runs --used` takes before a colon."""
+    return {
+        "prompt": lineage.prompts,
+        "model": lineage.models,
+        "tool": lineage.tools,
+        "document": lineage.documents,
+        "setting": lineage.settings,
+        "code": lineage.code,
+        "run": lineage.runs,
+    }

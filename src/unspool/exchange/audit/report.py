@@ -10,6 +10,7 @@ from typing import Any
 from unspool.analysis import content, steps
 from unspool.analysis.decisions import decision_log
 from unspool.analysis.lineage.ingredients import lineage_of
+from unspool.analysis.lineage.views import by_sort
 from unspool.analysis.views import Run, as_json
 from unspool.analysis.views import Step as Line
 from unspool.analysis.why.story import Act, Story
@@ -32,7 +33,7 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 def sections(run: Recording, view: Run) -> dict[str, Any]:
     story = Story(run)
     models, messages = _model_calls(story)
-    made_of = lineage_of(run).by_sort()
+    made_of = by_sort(lineage_of(run))
     return {
         "run": {name: as_json(getattr(view, name)) for name in _FACTS}
         | {name: run.conditions[name] for name in _CONDITIONS if name in run.conditions},

@@ -49,7 +49,7 @@ def promote(
     name: str | None = None,
     fixed_by: StrPath | None = None,
     command: Sequence[str] | None = None,
-    output: str = "exact",
+    expect_output: str = "exact",
     strict: bool = True,
     replace: bool = False,
     redact: bool = False,
@@ -57,11 +57,14 @@ def promote(
 ) -> Promoted:
     """Write a run into the current project as a regression case, which expects what the run did.
 
-    With `fixed_by`, a fork that showed a fix, it expects what that did. `output` is `exact`, `meaning` or `any`.
+    With `fixed_by`, a fork that showed a fix, it expects what that did.
+    `expect_output` is `exact`, `meaning` or `any`.
     With `redact`, the case has pseudonyms, and is in the clear. Otherwise it is encrypted if the run is.
     """
-    if output not in OUTPUT_KEYS:
-        raise UnspoolError(f"the output cannot be expected as {output!r}; {suggest(str(output), OUTPUT_KEYS)}")
+    if expect_output not in OUTPUT_KEYS:
+        raise UnspoolError(
+            f"the output cannot be expected as {expect_output!r}; {suggest(str(expect_output), OUTPUT_KEYS)}"
+        )
     home, project = Store(store), find_root(Path.cwd())
     with ExitStack() as stack:
         stored = [stack.enter_context(_finished(each, home)) for each in (run, fixed_by) if each is not None]
@@ -77,13 +80,13 @@ def promote(
         )
         how = _command(recording, command, project) | {"files": files, "rerun": fix.rerun if fix else []}
         how = {key: value for key, value in how.items() if value} | ({} if strict else {"strict": False})
-        table = observed(Behaviour(recording), output)
+        table = observed(Behaviour(recording), expect_output)
         is_encrypted = not redact and any(file.envelope for file in stored)
         if is_encrypted:
             table = without_content(table)
         heading = f"What run {recording.header['id']!s:.40} did"
         heading += f", which fixed run {original.header['id']!s:.40}." if fix else "."
-        exact = expectations_from(observed(Behaviour(recording), "any" if output == "any" else "exact"))
+        exact = expectations_from(observed(Behaviour(recording), "any" if expect_output == "any" else "exact"))
         faulty = evaluate(original, exact) if fix else []
         folder.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=folder.parent)), "case")

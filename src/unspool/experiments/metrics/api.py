@@ -31,7 +31,7 @@ def metrics(
     command: Sequence[str] | None = None,
     routes: Mapping[str, str] | None = None,
     files: Sequence[str | os.PathLike[str]] = (),
-    repeat: int = 1,
+    times: int = 1,
     objectives: Mapping[str, Any] | None = None,
     label: str | None = None,
     workers: int | None = None,
@@ -49,7 +49,7 @@ def metrics(
         cohort,
         setup,
         command,
-        repeat=repeat,
+        times=times,
         objectives=objectives or {},
         label=label,
         workers=workers,
@@ -75,20 +75,20 @@ def measure(
     setup: Setup,
     command: Sequence[str] | None,
     *,
-    repeat: int,
+    times: int,
     objectives: Mapping[str, Any],
     label: str | None,
     workers: int | None,
     cluster: str | None = None,
     on_result: Callable[[object], object] | None = None,
 ) -> Metrics:
-    if not (isinstance(repeat, int) and repeat >= 1):
-        raise UnspoolError(f"a run cannot be replayed {repeat} times; give 1 or more")
+    if not (isinstance(times, int) and times >= 1):
+        raise UnspoolError(f"a run cannot be replayed {times} times; give 1 or more")
     variant, bounds = Variant(command=command), _bounds(objectives)
     check_variant(variant)
     setup.check(live=False)
     webhook = bounds.pop(WEBHOOK, None)
-    jobs = [(name, path, variant, setup, repeat) for name, path in cohort.members.items()]
+    jobs = [(name, path, variant, setup, times) for name, path in cohort.members.items()]
     with joining(cluster, projects_of(), setup.store) as joined:
         measured = map_jobs(
             measure_run,
@@ -119,11 +119,11 @@ def _bounds(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def measure_run(job: tuple[str, Path, Variant, Setup, int]) -> Measured:
-    name, path, variant, setup, repeat = job
+    name, path, variant, setup, times = job
     try:
         with program_of(path, variant, setup) as program, program.file.reading():
             run = program.file.load()
-            passes = passes_over(program, run, variant, setup, repeat)
+            passes = passes_over(program, run, variant, setup, times)
             fixtures = fixtures_of(name, run, passes)
     except UnspoolError as error:
         return Measured(run=name, problem=str(error))

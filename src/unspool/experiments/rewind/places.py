@@ -52,7 +52,7 @@ class Places:
         if not earliest <= seconds <= length + _SLACK:
             raise UnspoolError(
                 f"{when} is outside the run, which began at {began:%Y-%m-%d %H:%M:%S %z} and took {length:.1f} s;"
-                " give a time within it"
+                " give a time within it" + f", or --step {when} for that step" * (str(when) in self.steps)
             )
         if run.finish and seconds >= run.finish["at"]:
             return END

@@ -30,7 +30,7 @@ class ExperimentOptions(TypedDict, total=False):
     max_forks: int
     max_calls: int
     max_tokens: int
-    plan: bool
+    dry_run: bool
     command: Sequence[str]
     recorded_code: bool
     trusted: bool

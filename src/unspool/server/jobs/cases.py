@@ -42,8 +42,8 @@ def promote(order: PromoteOrder, bench: Bench) -> Promoted:
     for path in filter(None, (bench.path, fix)):
         _confirm(order, bench, path)
     bench.progress("Writing the case")
-    options = order.model_dump(include={"name", "command", "output", "strict", "replace"})
-    return promoting.promote(bench.path, fixed_by=fix, store=bench.store.path, **options)
+    options = order.model_dump(include={"name", "command", "strict", "replace"})
+    return promoting.promote(bench.path, fixed_by=fix, store=bench.store.path, expect_output=order.output, **options)
 
 
 def run_case(order: CaseOrder, bench: Bench) -> CaseResult:

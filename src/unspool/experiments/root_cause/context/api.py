@@ -49,7 +49,7 @@ def dependence(
         found = Dependence(result="planned", step=index_of(step), answer=answer.text, budget=budget, untested=pieces)
         notes = [*sender.plan.warnings, *_limits(sender)]
     with joining(options.get("cluster"), [sender.plan.program.project], store) as cluster:
-        if not options.get("plan") and audience.approve(budget):
+        if not options.get("dry_run") and audience.approve(budget):
             sender.plan.budget = Budget({"max_calls": limit.calls, "max_tokens": limit.tokens})
             ask = partial(ask_here, sender)
             if cluster:

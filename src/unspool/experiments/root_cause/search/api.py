@@ -75,7 +75,7 @@ def _carry_out(
         live = trier.live_from(searcher.repairs[0].step, searcher.repairs[0])
     budget = searcher.allowance(options, live)
     trier.limit, trier.calls_each = budget.limit, options.get("max_calls", searcher.usual_calls + _FURTHER)
-    if options.get("plan") or (budget.expected.forks and not audience.approve(budget)):
+    if options.get("dry_run") or (budget.expected.forks and not audience.approve(budget)):
         allow = _flags(searcher, [], hints) if program.argv else []
         return replace(hints, search=Search(result="planned", summary="nothing was run", budget=budget, allow=allow))
     turn = lacking = None
