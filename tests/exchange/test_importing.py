@@ -9,7 +9,6 @@ import yaml
 import unspool
 from builders import recording, run_command
 from support.imports import Desk, cassette, incident, trajectory, transcript
-from unspool.cli import import_
 from unspool.exchange import routing
 from unspool.formats.traces.records import incidents
 
@@ -101,7 +100,7 @@ def test_nothing_imported_is_an_error(desk):
 
 def test_standard_input_and_progress(desk, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(incident()).encode())))
-    monkeypatch.setattr(import_, "_QUIET", 0)
+    monkeypatch.setattr("unspool.cli.progress._BETWEEN_LOG_LINES", 0)
     result = command(desk, "import", "-", "--json")
     assert (result.status, len(result.json["runs"])) == (0, 1)
     assert "1 run so far" in result.err

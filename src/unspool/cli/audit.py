@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from unspool.cli import options, output
+from unspool.cli.progress import progress
 from unspool.exchange.audit.api import audit
 
 
@@ -36,15 +37,16 @@ def command(
       unspool audit refund-bug --key audit.pem -o refund.audit.zip
       unspool verify refund.audit.zip --key audit.pub.pem
     """
-    done = audit(
-        run,
-        file,
-        key=key,
-        redact=redact,
-        replay=not no_replay,
-        command=program,
-        trusted=lambda shown: yes or options.ask_to_trust(shown),
-    )
+    with progress(f"making the packet of {run}"):
+        done = audit(
+            run,
+            file,
+            key=key,
+            redact=redact,
+            replay=not no_replay,
+            command=program,
+            trusted=lambda shown: yes or options.ask_to_trust(shown),
+        )
     if as_json:
         output.print_json(done.to_json())
         return

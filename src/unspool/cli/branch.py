@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from unspool.cli import options
-from unspool.cli.output import counted, one_line, print_json, say, verbatim
+from unspool.cli.output import ask, counted, one_line, print_json, say, verbatim
 from unspool.model.forked import Forked, Samples, Work
 
 _ANSWERS_SHOWN = 3
@@ -47,7 +47,7 @@ def common_options(flags: dict[str, Any]) -> dict[str, Any]:
 
 def ask_to_allow(branch: Forked) -> bool:
     say(branch.summary)
-    return click.confirm(f"Allow it, and go on with {verbatim(branch.allow[0])}?", err=True)
+    return ask(f"Allow it, and go on with {verbatim(branch.allow[0])}?")
 
 
 def print_warnings(warnings: Iterable[str]) -> None:

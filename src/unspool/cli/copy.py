@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from time import monotonic
 from typing import Any
 
 import click
@@ -12,9 +11,8 @@ from unspool.analysis.filters import query_of
 from unspool.archives.copying import Copied, archive_at, copy_runs, is_a_server
 from unspool.cli import output, selection
 from unspool.cli.plans import say_reasons
+from unspool.cli.progress import progress
 from unspool.model.errors import UnspoolError
-
-_QUIET = 2.0  # seconds between two lines of progress
 
 
 @click.command()
@@ -51,12 +49,13 @@ def command(source: str, target: str, runs: tuple[str, ...], as_json: bool, **fl
         raise UnspoolError("the source is the target; give another store, or --to-project")
     source_token, target_token = _tokens(source, target)
     with (
+        progress("copying") as show,
         archive_at(source, flags["from_project"], source_token) as giver,
         archive_at(target, flags["to_project"], target_token) as taker,
     ):
         chosen = runs or query_of(limit=flags["limit"], **filters)
-        how = {"redacted": flags["allow_redacted"], "workers": flags["workers"], "progress": _Progress().show}
-        done = copy_runs(giver, taker, chosen, **how)
+        how = {"redacted": flags["allow_redacted"], "workers": flags["workers"]}
+        done = copy_runs(giver, taker, chosen, **how, progress=lambda so_far: show(_so_far(so_far)))
     output.print_json(done.to_json()) if as_json else _report(done)
     return 0 if done.ok else 1
 
@@ -84,11 +83,5 @@ def _report(done: Copied) -> None:
         output.say(f"stopped early, so run it again: {done.stopped}")
 
 
-class _Progress:
-    def __init__(self) -> None:
-        self._due = monotonic() + _QUIET
-
-    def show(self, done: Copied) -> None:
-        if monotonic() >= self._due:
-            self._due = monotonic() + _QUIET
-            output.say(f"so far: {done.copied:,} copied, {done.already_there:,} already there, {len(done.left):,} left")
+def _so_far(done: Copied) -> str:
+    return f"so far: {done.copied:,} copied, {done.already_there:,} already there, {len(done.left):,} left"

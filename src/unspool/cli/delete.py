@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.experiments.retention import deleting
 
 
@@ -18,7 +19,8 @@ def command(runs: tuple[str, ...], as_json: bool) -> None:
     Example:
       unspool runs --all --tag scratch --ids | xargs -r unspool delete
     """
-    deleted = deleting.delete(*runs)
+    with progress("deleting"):
+        deleted = deleting.delete(*runs)
     if as_json:
         output.print_json({"deleted": deleted})
     else:

@@ -8,6 +8,7 @@ import click
 
 from unspool import api
 from unspool.cli import options, output
+from unspool.cli.progress import progress
 
 
 @click.command()
@@ -28,7 +29,10 @@ def command(a: str, b: str, noise: bool, no_tolerances: bool, full: bool, redact
       unspool diff incident latest
       unspool diff before after --json
     """
-    found = api.diff(a, b, noise=noise, tolerances={"default_hosts": False} if no_tolerances else None, redact=redact)
+    with progress(f"comparing {a} with {b}"):
+        found = api.diff(
+            a, b, noise=noise, tolerances={"default_hosts": False} if no_tolerances else None, redact=redact
+        )
     if as_json:
         output.print_json(found.to_json())
     else:

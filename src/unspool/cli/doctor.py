@@ -10,6 +10,7 @@ import click
 from rich.text import Text
 
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.doctor.examination import Examination, Library, examine
 
@@ -31,7 +32,8 @@ def command(python: str | None, as_json: bool) -> None:
     Example:
       unspool doctor
     """
-    found = examine(python)
+    with progress("importing each library that Unspool knows"):
+        found = examine(python)
     if as_json:
         output.print_json(asdict(found))
     else:

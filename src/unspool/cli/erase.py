@@ -8,6 +8,7 @@ import click
 
 from unspool.cli import output
 from unspool.cli.plans import consent_options, go_ahead, print_rows, say_reasons
+from unspool.cli.progress import progress
 from unspool.experiments.retention.erasing import erase
 from unspool.experiments.retention.views import Erased
 
@@ -35,7 +36,8 @@ def command(user: str, tag: str, yes: bool, dry_run: bool, as_json: bool) -> Non
             output.say(f"the plan for {plan.store}: erase {output.counted(len(plan.runs), 'run')}")
         return go_ahead(yes=yes, dry_run=dry_run, has_work=bool(plan.runs))
 
-    result = erase(user, tag=tag, confirm=confirm)
+    with progress("erasing"):
+        result = erase(user, tag=tag, confirm=confirm)
     if as_json:
         output.print_json(result.to_json())
     else:

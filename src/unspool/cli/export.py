@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 
 import click
 
 from unspool.cli import options, output
+from unspool.cli.progress import progress
 from unspool.exchange.exports.api import export
 from unspool.exchange.exports.formats import FORMATS, choose_format
 from unspool.exchange.exports.markdown import DEFAULT_SIZE
@@ -49,7 +51,9 @@ def command(
     if file == "-" and choose_format(format_name, "").binary and sys.stdout.isatty():
         raise UnspoolError(f"the format {format_name} is not text; give -o FILE, or redirect the output")
     target = sys.stdout.buffer if file == "-" else file
-    done = export(run, target, format=format_name, max_chars=max_chars, collector=collector, redact=redact)
+    # The run itself may be going to the terminal.
+    with nullcontext() if file == "-" else progress(f"exporting {run}"):
+        done = export(run, target, format=format_name, max_chars=max_chars, collector=collector, redact=redact)
     if as_json:
         output.print_json(done.to_json())
         return

@@ -8,6 +8,7 @@ import click
 
 from unspool.cli import branch, options
 from unspool.cli.output import json_option, print_json, verbatim
+from unspool.cli.progress import progress
 from unspool.experiments.forks import api
 from unspool.experiments.forks.growing import grow
 from unspool.experiments.forks.options import ForkOptions
@@ -74,7 +75,8 @@ def command(run: str, at: str, samples: int | None, as_json: bool, **flags: Any)
             if plan.opening and not as_json:  # there was no program to print it
                 click.echo("\n".join(map(verbatim, grown.output.split("\n"))), nl=False)
             return branch.report(grown, plan.warnings, as_json=as_json)
-        summed = api.grow_samples(plan, samples)
+        with progress(f"running {samples} branches"):
+            summed = api.grow_samples(plan, samples)
     print_json(summed.to_json()) if as_json else branch.print_samples(summed, plan.warnings)
     return 0 if all(each.ok for each in summed.branches) else 1
 

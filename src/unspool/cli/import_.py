@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from time import monotonic
 
 import click
 
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.cli.record import tag_option, tags_from
 from unspool.exchange.importing import Imported, Importer, Source, nothing_imported
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
 
 _LISTED = 20  # refusals and notes; --json has all
-_QUIET = 2.0  # seconds before progress is shown, and between its lines in a log
 
 
 @click.command()
@@ -40,11 +39,8 @@ def command(files: tuple[str, ...], name: str | None, tags: tuple[str, ...], as_
     if (not files and (sys.stdin is None or sys.stdin.isatty())) or ("-" in files and sys.stdin is None):
         raise UnspoolError("there is nothing to import; give a file or a folder, or pipe a file in")
     sources: list[Source] = [sys.stdin.buffer if each == "-" else each for each in files or "-"]
-    progress = _Progress()
-    try:
-        done = Importer(Store(), name, tags_from(tags), progress.show).run(sources)
-    finally:
-        progress.clear()
+    with progress("importing") as show:
+        done = Importer(Store(), name, tags_from(tags), lambda file, runs: show(_so_far(file, runs))).run(sources)
     if not done.runs and len(done.refused) < 2:
         raise nothing_imported(done)
     _say_some([f"cannot import {each}" for each in done.refused], "refused")
@@ -76,21 +72,5 @@ def _summary(done: Imported) -> str:
     return f"{', '.join(filter(None, counts))}; {see}"
 
 
-class _Progress:
-    """One line that is redrawn on a terminal, and a line now and then elsewhere."""
-
-    def __init__(self) -> None:
-        self._due, self._is_drawn = monotonic() + _QUIET, False
-        self._redraws = sys.stderr.isatty()
-
-    def show(self, file: str, runs: int) -> None:
-        if monotonic() < self._due:
-            return
-        name = output.one_line(os.path.basename(file))
-        line = f"unspool: {output.counted(runs, 'run')} so far, reading {'…' * (len(name) > 40)}{name[-40:]}"
-        click.echo(f"\r{line}\x1b[K" if self._redraws else line, err=True, nl=not self._redraws)
-        self._due, self._is_drawn = monotonic() + (0.1 if self._redraws else _QUIET), self._redraws
-
-    def clear(self) -> None:
-        if self._is_drawn:
-            click.echo("\r\x1b[K", err=True, nl=False)
+def _so_far(file: str, runs: int) -> str:
+    return f"{output.counted(runs, 'run')} so far, reading {os.path.basename(file)}"

@@ -9,6 +9,7 @@ import click
 from unspool.analysis.filters import moment
 from unspool.analysis.incidents import Incident
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.experiments.incidents import reports
 from unspool.experiments.incidents.markdown import as_markdown
 from unspool.model.errors import UnspoolError
@@ -76,7 +77,8 @@ def _close(run: str, proof: dict[str, Any], as_json: bool) -> int:
     from unspool.experiments.cases.report import details  # only closing runs a program
     from unspool.experiments.incidents.closing import close_incident
 
-    closing = close_incident(run, **proof)
+    with progress("running its case"):
+        closing = close_incident(run, **proof)
     if as_json:
         output.print_json(closing.to_json())
     output.say(("closed: " if closing else "not closed: ") + closing.reason)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from unspool.cli import options, output
+from unspool.cli.progress import progress
 from unspool.cli.verdict import print_verdict
 from unspool.experiments.rewind.api import place_in, program_to_rewind
 from unspool.experiments.rewind.rewinder import inspect_at
@@ -44,14 +45,17 @@ def command(
       unspool inspect refund-bug --at 14:03:07
     """
     routes = options.pairs(tools, "route", "rerun")
-    with program_to_rewind(
-        run,
-        Store(),
-        program,
-        lambda line: yes or options.ask_to_trust(line),
-        recorded_code=recorded_code,
-        redact=redact,
-    ) as (found, shown):
+    with (
+        program_to_rewind(
+            run,
+            Store(),
+            program,
+            lambda line: yes or options.ask_to_trust(line),
+            recorded_code=recorded_code,
+            redact=redact,
+        ) as (found, shown),
+        progress(f"replaying {run}"),
+    ):
         inspection = shown(inspect_at(found, place_in(found, step, at), routes))
     if as_json:
         output.print_json(inspection.to_json() | ({"context": None} if no_context else {}))

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.experiments.keys import inventory, rotating
 from unspool.store.folder import Store
 from unspool.store.settings import find_root
@@ -54,7 +55,8 @@ def create(name: str, signing: bool, folder: Path | None, as_json: bool) -> None
 def list_(as_json: bool) -> None:
     """Show the keys at hand, those in the settings, and how many runs each opens."""
     faults: list[str] = []
-    keys = inventory.list_keys(Store(), find_root(os.getcwd()), faults)
+    with progress("counting the runs of each key"):
+        keys = inventory.list_keys(Store(), find_root(os.getcwd()), faults)
     for fault in faults:
         output.say(fault)
     if as_json:
@@ -71,7 +73,8 @@ def list_(as_json: bool) -> None:
 @output.json_option
 def rotate(encrypt: bool, give_away: bool, as_json: bool) -> int:
     """Make the stored runs readable by the public keys that the settings name now, and by no others."""
-    done = rotating.rotate(Store(), find_root(os.getcwd()), encrypt=encrypt, give_away=give_away)
+    with progress("rotating"):
+        done = rotating.rotate(Store(), find_root(os.getcwd()), encrypt=encrypt, give_away=give_away)
     if as_json:
         output.print_json(done.to_json())
         return int(bool(done.left))

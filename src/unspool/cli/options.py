@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from unspool.cli.output import say, verbatim
+from unspool.cli.output import ask, say, verbatim
 from unspool.model.errors import UnspoolError
 from unspool.store.settings import read_text
 
@@ -72,4 +72,4 @@ def in_a_terminal() -> bool:
 
 def ask_to_trust(shown: str) -> bool:
     question = f"This run was not recorded here. Replaying it runs `{verbatim(shown)}`. Go on?"
-    return in_a_terminal() and click.confirm(question, err=True)
+    return in_a_terminal() and ask(question)

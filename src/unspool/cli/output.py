@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from unspool.cli.progress import aside
 from unspool.model.inert import inert as inert
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
@@ -33,7 +34,13 @@ def print_json(value: Any) -> None:
 
 def say(message: str) -> None:
     """One of Unspool's own messages, which go to stderr."""
-    click.echo(f"unspool: {one_line(message)}", err=True)
+    with aside():
+        click.echo(f"unspool: {one_line(message)}", err=True)
+
+
+def ask(question: str) -> bool:
+    with aside():
+        return click.confirm(question, err=True)
 
 
 def counted(number: int, noun: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from unspool.cli import options, output
+from unspool.cli.progress import aside
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -26,7 +27,7 @@ def go_ahead(*, yes: bool, dry_run: bool, has_work: bool) -> bool:
     if yes or not has_work:
         return True
     if options.in_a_terminal():
-        return click.confirm("This cannot be undone. Go on?", err=True)
+        return output.ask("This cannot be undone. Go on?")
     output.say("nothing was changed; add --yes to carry out the plan")
     return False
 
@@ -34,7 +35,8 @@ def go_ahead(*, yes: bool, dry_run: bool, has_work: bool) -> bool:
 def print_rows(rows: Sequence[Sequence[str]], *, to_stderr: bool) -> None:
     cells = [[output.one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells), err=to_stderr)
+    with aside():
+        click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells), err=to_stderr)
 
 
 def say_reasons(verb: str, reasons: Mapping[str, str]) -> None:

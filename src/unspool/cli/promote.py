@@ -8,6 +8,7 @@ import click
 
 from unspool.cli import options
 from unspool.cli.output import counted, json_option, one_line, print_json, say
+from unspool.cli.progress import progress
 from unspool.experiments.cases.promoting import promote
 from unspool.experiments.cases.results import PersonalData
 from unspool.experiments.cases.writing import OUTPUT_KEYS
@@ -52,16 +53,17 @@ def command(
       unspool promote refund-bug --fixed-by fixed
       unspool promote imported-trace -- python agent.py
     """
-    case = promote(
-        run,
-        name=name,
-        fixed_by=fixed_by,
-        command=program,
-        expect_output=expect_output,
-        strict=not loose,
-        replace=replace,
-        redact=redact,
-    )
+    with progress(f"making a case of {run}"):
+        case = promote(
+            run,
+            name=name,
+            fixed_by=fixed_by,
+            command=program,
+            expect_output=expect_output,
+            strict=not loose,
+            replace=replace,
+            redact=redact,
+        )
     if as_json:
         print_json(case.to_json())
     say(f"wrote the case {case.name} to {os.path.relpath(case.path)}; run it with `unspool test`")

@@ -8,6 +8,7 @@ import click
 
 from unspool.cli import output
 from unspool.cli.plans import consent_options, go_ahead, print_rows, say_reasons
+from unspool.cli.progress import progress
 from unspool.experiments.retention.pruning import prune
 from unspool.experiments.retention.views import Pruned
 
@@ -31,7 +32,8 @@ def command(yes: bool, dry_run: bool, as_json: bool) -> None:
             _show(plan, to_stderr=as_json)
         return go_ahead(yes=yes, dry_run=dry_run, has_work=bool(plan.runs))
 
-    result = prune(confirm=confirm)
+    with progress("pruning"):
+        result = prune(confirm=confirm)
     if as_json:
         output.print_json(result.to_json())
     else:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import sys
-from time import monotonic
 
 import click
 
 from unspool.archives.backend import open_backend
 from unspool.cli import output
-
-_SECONDS_BETWEEN_REPORTS = 5.0
+from unspool.cli.progress import progress
 
 
 @click.command()
@@ -25,16 +23,8 @@ def command(as_json: bool) -> None:
     Example:
       unspool reindex
     """
-    reported = monotonic()
-
-    def report(done: int) -> None:
-        nonlocal reported
-        if monotonic() - reported >= _SECONDS_BETWEEN_REPORTS:
-            reported = monotonic()
-            output.say(f"read {output.counted(done, 'run')} so far")
-
-    with open_backend() as backend:
-        result = backend.reindex(report)
+    with progress("indexing") as show, open_backend() as backend:
+        result = backend.reindex(lambda done: show(f"read {output.counted(done, 'run')} so far"))
     if as_json:
         output.print_json(result)
     else:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from unspool.cli import branch, options
-from unspool.cli.output import json_option, one_line
+from unspool.cli.output import ask, json_option, one_line
 from unspool.experiments.forks import api
 from unspool.experiments.forks.growing import grow
 from unspool.experiments.forks.options import RunOptions
@@ -48,4 +48,4 @@ def _result(word: str) -> tuple[int | str, Any]:
 
 def _ask(what: str) -> bool:
     question = f"{one_line(what).capitalize()[0]}{one_line(what)[1:]}, and may have had its effect. Do it again?"
-    return options.in_a_terminal() and click.confirm(question, err=True)
+    return options.in_a_terminal() and ask(question)

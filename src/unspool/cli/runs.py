@@ -11,6 +11,7 @@ from unspool import api
 from unspool.analysis.branches import parentage
 from unspool.analysis.views import RunInfo
 from unspool.cli import options, output, selection
+from unspool.cli.progress import progress
 from unspool.store.archive import Query
 from unspool.store.folder import Store
 
@@ -32,7 +33,8 @@ def command(anomalous: bool, ids: bool, redact: bool, as_json: bool, **flags: An
       unspool runs --used prompt:support@v12
     """
     limit = selection.limit_of(flags)
-    found = api.runs(limit=limit, anomalous=anomalous, redact=redact and not ids, **selection.filters_of(flags))
+    with progress("reading the runs"):
+        found = api.runs(limit=limit, anomalous=anomalous, redact=redact and not ids, **selection.filters_of(flags))
     if as_json:
         output.print_json([run.id if ids else run.to_json() for run in found])
     elif ids:

@@ -8,6 +8,7 @@ import click
 
 from unspool.cli import output
 from unspool.cli.plans import say_reasons
+from unspool.cli.progress import progress
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
 from unspool.store.remote.outbox import Outbox
@@ -36,12 +37,13 @@ def command(wait: int, retry: bool, as_json: bool) -> int:
     outbox, sent, backoff, deadline = Outbox(store), list[str](), pauses(), monotonic() + wait
     if retry:
         outbox.retry_refused()
-    while True:
-        sent += (done := outbox.send()).sent
-        if not (waiting := outbox.waiting()) or done.is_denied or monotonic() >= deadline:
-            break
-        backoff = pauses() if done.sent else backoff
-        sleep(max(min(next(backoff), deadline - monotonic()), 0))
+    with progress(f"sending runs to {store.location}"):
+        while True:
+            sent += (done := outbox.send()).sent
+            if not (waiting := outbox.waiting()) or done.is_denied or monotonic() >= deadline:
+                break
+            backoff = pauses() if done.sent else backoff
+            sleep(max(min(next(backoff), deadline - monotonic()), 0))
     refused, trouble = outbox.refused(), done.trouble and str(done.trouble)
     if as_json:
         places = {"store": store.location, "spool": str(store.path)}

@@ -8,6 +8,7 @@ import click
 
 from unspool.analysis.views import Verification
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.experiments.audit import verifying
 
 _MOST_FINDINGS = 20
@@ -28,7 +29,8 @@ def command(run: str, keys: tuple[str, ...], as_json: bool) -> None:
       unspool verify latest --key recorder.pub.pem
       unspool verify refund.audit.zip --key audit.pub.pem
     """
-    found = verifying.verify(run, key=keys or None)
+    with progress(f"verifying {run}"):
+        found = verifying.verify(run, key=keys or None)
     if as_json:
         output.print_json(found.to_json())
         sys.exit(0 if found.intact else 1)

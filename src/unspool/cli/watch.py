@@ -6,6 +6,7 @@ import click
 
 from unspool.analysis.inspection import Watch
 from unspool.cli import options, output
+from unspool.cli.progress import progress
 from unspool.cli.verdict import print_verdict
 from unspool.experiments.rewind.api import program_to_rewind
 from unspool.experiments.rewind.watching import expressions_of, watch_over
@@ -58,14 +59,17 @@ def command(
       unspool watch latest order --until 'order["total"] > 1000'
     """
     expressions, routes = expressions_of(expression, until), options.pairs(tools, "route", "rerun")
-    with program_to_rewind(
-        run,
-        Store(),
-        program,
-        lambda line: yes or options.ask_to_trust(line),
-        recorded_code=recorded_code,
-        redact=redact,
-    ) as (found, shown):
+    with (
+        program_to_rewind(
+            run,
+            Store(),
+            program,
+            lambda line: yes or options.ask_to_trust(line),
+            recorded_code=recorded_code,
+            redact=redact,
+        ) as (found, shown),
+        progress(f"replaying {run}"),
+    ):
         watch = shown(watch_over(found, expressions, routes, until=until is not None, nested=nested, end=end))
     if as_json:
         output.print_json(watch.to_json())

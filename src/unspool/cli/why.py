@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from unspool.cli import output
+from unspool.cli.progress import progress
 from unspool.cli.why_experiments import experiment_options, with_experiments
 from unspool.experiments.root_cause.api import why
 
@@ -44,7 +45,8 @@ def command(
       unspool why incident --step 13 --context
     """
     rank = partial(why, run, against=against, expect=expect, value=value, judge=judge, judge_url=judge_url)
-    found = with_experiments(rank, run, against, **flags)
+    with progress(f"looking for the step at fault in {run}"):
+        found = with_experiments(rank, run, against, **flags)
     if as_json:
         output.print_json(found.to_json())
     else:

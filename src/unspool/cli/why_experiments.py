@@ -13,7 +13,7 @@ from unspool.analysis.why.measured import Allowance, Cost
 from unspool.analysis.why.views import Why
 from unspool.cli import options
 from unspool.cli.cluster import cluster_option
-from unspool.cli.output import counted, say
+from unspool.cli.output import ask, counted, say
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
 
@@ -74,4 +74,4 @@ def budget_in_words(budget: Allowance) -> list[str]:
 def _approve(budget: Allowance, *, asks: bool) -> bool:
     for line in budget_in_words(budget):
         say(line)
-    return not (asks and options.in_a_terminal()) or click.confirm("Go on?", err=True)
+    return not (asks and options.in_a_terminal()) or ask("Go on?")

@@ -16,6 +16,7 @@ from unspool.experiments.retention.rules import Rules
 from unspool.experiments.retention.survey import problem_of
 from unspool.experiments.retention.views import DueRun, Pruned
 from unspool.model.errors import RunFileError, UnspoolError
+from unspool.model.progress import counting
 from unspool.store import mirror
 from unspool.store.access_log import log_access
 from unspool.store.archive import Archive
@@ -86,10 +87,11 @@ class _Pruning:
             project_redactor(self._store)  # a slip in its settings must stop all before anything changes
         with maintaining(self._store):
             clear_away(self._store)
-        for start in range(0, len(to_delete), _DELETIONS_A_TURN):  # first, since copies need room
+        turns = range(0, len(to_delete), _DELETIONS_A_TURN)
+        for start in counting(turns, "deleting runs, batch"):  # first, since copies need room
             with maintaining(self._store):
                 self._delete(to_delete[start : start + _DELETIONS_A_TURN])
-        for run in to_redact:
+        for run in counting(to_redact, "redacting run"):
             with maintaining(self._store):
                 self._redact(run)
         return replace(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from unspool.analysis.runs import identity
 from unspool.model.errors import RunDamagedError, RunFileError
+from unspool.model.progress import counting
 from unspool.store.folder import Store
 from unspool.store.holds import origins
 from unspool.store.reader import RunFile
@@ -79,7 +80,7 @@ class Survey:
         for run_id in self.runs.keys() - ids:
             del self.runs[run_id]
         unread, self._unread = (ids - self.runs.keys()) | (ids & {*self._unread, *again}), set()
-        for run_id in sorted(unread, reverse=True):
+        for run_id in counting(sorted(unread, reverse=True), "reading run"):
             self.runs[run_id] = seen = self._see(run_id)
             for parent in seen.parents:
                 self._offspring[parent].add(run_id)
