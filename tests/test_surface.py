@@ -1,5 +1,6 @@
-"""The public surface, and the page that describes the commands."""
+"""The public surface, and the pages that describe it."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -16,3 +17,11 @@ def test_nothing_public_goes_away_or_appears_by_accident():
 def test_the_command_reference_is_current():
     script = runpy.run_path(str(SCRIPTS / "reference.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/reference.py"
+
+
+def test_the_python_reference_is_current_and_complete():
+    script = runpy.run_path(str(SCRIPTS / "reference.py"))
+    page = script["API_PAGE"].read_text(encoding="utf-8")
+    assert page == script["api_page"](), "run scripts/reference.py"
+    rows = set(re.findall(r"(?m)^\| \(?`(\w+)", page))
+    assert script["_SURFACE"]["public"]().keys() - rows == set(), "give each a row, and run scripts/reference.py"
