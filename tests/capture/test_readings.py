@@ -53,12 +53,22 @@ def test_the_time_zone_and_the_local_time(world):
 def test_recording_hands_out_real_time_and_real_randomness(world):
     source = """
         import os, random, secrets, time, uuid
-        print(time.time(), random.random(), uuid.uuid4(), secrets.token_hex(), os.urandom(8).hex(), hash("a"))
+        print(time.time(), random.random(), uuid.uuid4(), secrets.token_hex(), os.urandom(8).hex())
     """
     before = time.time()
     first, second = world.record(source).stdout.split(), world.record(name="second").stdout.split()
     assert before <= float(first[0]) <= float(second[0]) <= time.time()
     assert not set(first) & set(second)
+
+
+def test_a_store_has_a_hash_seed_of_its_own_unless_a_random_one_is_asked_for(world):
+    first = world.record('print(hash("a"))').stdout
+    assert world.record().stdout == first
+    world.env["PYTHONHASHSEED"] = "random"
+    assert world.record().stdout != first
+    del world.env["PYTHONHASHSEED"]
+    world.env["UNSPOOL_STORE"] += "-other"
+    assert world.record().stdout != first
 
 
 def test_a_seed_gives_what_it_gives_without_unspool(world):
