@@ -7,6 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pytest
+
 from builders import RunBuilder
 from support.team import Serving, Team, backend_on, postgres_store, services
 from unspool.store.folder import Store
@@ -40,7 +42,10 @@ def test_every_run_arrives_once_and_whole(tmp_path):
 
     def await_more(count):
         for _ in range(count):
-            sent.get(timeout=120)
+            try:
+                sent.get(timeout=60)
+            except queue.Empty:
+                pytest.fail(f"no run has arrived for a minute: {troubles[-3:]} {[each.done() for each in senders]}")
 
     def await_trouble(words):
         while not any(words in each for each in troubles) and not all(each.done() for each in senders):
@@ -51,7 +56,7 @@ def test_every_run_arrives_once_and_whole(tmp_path):
     with ExitStack() as stack:
         backend = stack.enter_context(backend_on(store))
         # Redacted copies are not what is tested here, and would double the cost.
-        postgres.sql("ALTER TABLE runs ALTER copying_until SET DEFAULT 'infinity'", store["UNSPOOL_STORE"])
+        postgres.sql("ALTER TABLE runs ALTER copying_until SET DEFAULT '9999-01-01'", store["UNSPOOL_STORE"])
         copies = [stack.enter_context(Serving(store, tmp_path)) for _ in range(2)]
         pool = stack.enter_context(ThreadPoolExecutor(SENDERS))
         stack.callback(stopped.set)
@@ -71,8 +76,9 @@ def test_every_run_arrives_once_and_whole(tmp_path):
         copies[0].kill()
         await_trouble("does not answer")
         copies[0].start()
+        await_more(RUNS - 200)
         for sender in senders:
-            sender.result(timeout=600)
+            sender.result()
 
     rows = postgres.sql(
         "SELECT id, size, file FROM runs JOIN lines USING (project, id) WHERE NOT is_copy", store["UNSPOOL_STORE"]
