@@ -1,6 +1,9 @@
 """Running `inspect`, `watch` and `debug` on the `world` fixture, and a program to run them on."""
 
 import json
+import time
+from contextlib import suppress
+from pathlib import Path
 
 # Prints the true value of `len(history), total` before each of its five steps, and at its end.
 LOOP = """
@@ -47,6 +50,20 @@ def rewind(world, command, *options, status=0, stdin=""):
     assert (world.provider.connections, world.effects()) == before
     assert "Traceback" not in result.stderr
     return result
+
+
+def stays_behind(world, patience=20):
+    """The processes that still run in the world's project, once they have had time to end."""
+    deadline = time.monotonic() + patience
+    while True:
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if (process / "cwd").readlink() == world.project.resolve():
+                    found.append(process.name)
+        if not found or time.monotonic() >= deadline:
+            return found
+        time.sleep(0.01)
 
 
 def rows(world, *options, status=0):

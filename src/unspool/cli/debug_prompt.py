@@ -61,7 +61,7 @@ _REPEATED = ("next", "step", "back")
 class Debugger:
     def __init__(self, program: Program, routes: Mapping[str, str]) -> None:
         self._run_id = str(program.run.header["id"])
-        self._rewinder = Rewinder(program, routes, self._pdb_prompt, to_the_end=True)
+        self._rewinder = Rewinder(program, routes, self._pdb_prompt, to_the_end=True, checkpoints=True)
         self._places = self._rewinder.places
         self._screen = InspectionScreen()
         self._is_typed = bool(sys.stdin and sys.stdin.isatty())

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import RLock, start_new_thread
+from _thread import RLock, allocate_lock, start_new_thread
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any, NoReturn
 
 from unspool.engine.gate import Gate
@@ -48,7 +48,8 @@ class Judge:
         self._playbacks: list[Playback] = []
         self._unmatched: Callable[[], NoReturn] | None = None
         self._lock = RLock()
-        self._concluded = False
+        self._concluded = self.is_watching = False
+        self._on_duty = allocate_lock()
         for turn in script.void_turns():
             gate.drop(turn)
 
@@ -68,7 +69,14 @@ class Judge:
     def watch(self) -> None:
         self._expect_a_crash()
         self._keep_pace()
-        start_new_thread(self._watch, ())
+        self.is_watching, self._on_duty = True, allocate_lock()
+        self._on_duty.acquire()
+        start_new_thread(self._watch, (self._on_duty.acquire,))
+
+    def stop_watching(self) -> None:
+        """Its thread ends in a moment. A checkpoint cannot have one."""
+        self.is_watching = False
+        self._on_duty.release()
 
     def unmatched(self, request: Request, lane: int, parent: int | None, site: Site | None) -> None:
         """The program asks for something that was not recorded. Returns only if that may lie beyond a cut."""
@@ -172,13 +180,14 @@ class Judge:
         summary = f"the program wants more of step {step.number} ({describe(step)}) than it took in the recording"
         self.diverged(summary, step=step.number, site=self._project.site() or step.site)
 
-    def _watch(self) -> None:
+    def _watch(self, is_dismissed: Callable[[bool, float], bool]) -> None:
         """A stall is a divergence, never a hang."""
         gate, idleness = self._gate, Idleness()
         passages, progress, active, reached = -1, 0.0, 0.0, object()
         with muted():
             while not self._concluded:
-                sleep(_TICK if gate.has_waiters else 10 * _TICK)  # each look takes the GIL from the program
+                if is_dismissed(True, _TICK if gate.has_waiters else 10 * _TICK):  # each look takes the GIL
+                    return
                 is_paused = self.pauses or _is_being_debugged()
                 gate.excuse_holder() if is_paused else gate.check_holder()
                 now = monotonic()

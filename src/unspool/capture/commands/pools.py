@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posix
 import threading
 from _thread import start_new_thread
 from collections.abc import Callable, Iterable
@@ -53,7 +54,7 @@ def patch_executor(module: Any) -> None:
     def init(real: Function, *args: Any, **kwargs: Any) -> None:
         if (scope := observing()) and scope.session.script:
             with muted():
-                supervised.add(os.getpid())
+                supervised.add(posix.getpid())  # the copy of a checkpoint has another than `os` says
         _unseen(real, *args, **kwargs)
 
     @wraps(module, "_process_worker")

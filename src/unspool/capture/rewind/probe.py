@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import socket
 import sys
 from _thread import RLock
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from os import _exit
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unspool.capture.patching import caller_frame, when_imported
 from unspool.capture.rewind import holders, looks, strands
@@ -23,8 +24,11 @@ from unspool.engine.calls import Call
 from unspool.engine.scope import muted
 from unspool.engine.session import Session
 
+if TYPE_CHECKING:
+    from unspool.capture.checkpoints.checkpointer import Checkpointer
 
-def install(session: Session, job: dict[str, Any]) -> None:
+
+def install(session: Session, job: dict[str, Any], folder: str) -> None:
     descriptor = job["channel"]
     try:
         is_ours = os.fstat(descriptor).st_ino == job["inode"]
@@ -34,7 +38,7 @@ def install(session: Session, job: dict[str, Any]) -> None:
         raise OSError(errno.EBADF, "a wrapper closed the debugger's connection; give the Python command after --")
     os.set_inheritable(descriptor, False)
     strands.install()
-    Probe(session, job).install()
+    Probe(session, job).install(folder)
 
 
 class Probe:
@@ -43,13 +47,19 @@ class Probe:
         assert session.judge
         self.project = session.project
         self._session, self._script, self._judge, self._job = session, session.script, session.judge, job
-        self._channel = Channel(job["channel"])
+        self._channel = Channel(socket.socket(fileno=job["channel"]))
         self._talking = RLock()
         self._counting = RLock()
         self._began_in: dict[int, strands.Strand] = {}
         self._last_stack: Stack = ()
+        self._checkpointer: Checkpointer | None = None
 
-    def install(self) -> None:
+    def install(self, folder: str) -> None:
+        # The supervisor can take back what was printed only if no wrapper stands in between.
+        if self._job["checkpoints"] and os.fstat(1).st_ino == self._job["stdout"]:
+            from unspool.capture.checkpoints.checkpointer import Checkpointer
+
+            self._checkpointer = Checkpointer(self._session, folder, self._channel, {})
         self._hide_credentials()
         self._session.before_step = self._before_step
         conclude = self._judge.conclude
@@ -64,7 +74,8 @@ class Probe:
         when_imported("pdb", lambda pdb: setattr(pdb, "set_trace", self._breakpoint))
         steps, routes = self._script.run.steps, self._script.routes
         silent = {"answered": routes.answered, "skipped": routes.skipped}
-        self._stop({"stop": START} | {how: [steps[each].number for each in ids] for how, ids in silent.items()}, tuple)
+        greeting = {how: [steps[each].number for each in ids] for how, ids in silent.items()}
+        self._stop({"stop": START, "checkpoints": bool(self._checkpointer), **greeting}, tuple)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -130,7 +141,10 @@ class Probe:
                 sys.__stdout__.flush()  # type: ignore[union-attr]
             self._channel.send(message)
             while (request := self._receive())["do"] != "go":
-                self._channel.send_encoded(self._serve(request, find_stack()))
+                if request["do"] == "pause" and self._checkpointer:
+                    self._checkpointer.pause(request)
+                else:
+                    self._channel.send_encoded(self._serve(request, find_stack()))
 
     def _serve(self, request: Message, stack: Stack) -> bytes:
         if request["do"] in ("memory", "values"):

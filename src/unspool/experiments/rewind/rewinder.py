@@ -1,9 +1,10 @@
-"""A position in a run that can move both ways. Going back is a new replay up to the step."""
+"""A position in a run that can move both ways. Going back replays from a checkpoint, or else from the start."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 from unspool.analysis import content, steps, views
@@ -18,6 +19,7 @@ from unspool.model.errors import UnspoolError
 from unspool.model.run import Step
 
 _WINDOW = ("model", "system", "messages", "tools", "parameters", "body")
+_KEEP_EVERY = 4  # steps between checkpoints, on the way to a step that is not known yet
 
 
 class Rewinder:
@@ -74,7 +76,7 @@ class Rewinder:
             # The first step is later than `BEFORE`, but begins at the same moment.
             place = tape.place if self.place == BEFORE else tape.advance() if tape.place != END else END
             while not (found := self.places.rank(place) > rank and self._holds(tape, condition)) and place != END:
-                place = tape.advance()
+                place = self._scan(tape)
             self.place, self.printed, self._memories = place, tape.output[shown:], {}
         return found
 
@@ -85,14 +87,21 @@ class Rewinder:
         if not earlier:
             return False
         with self._guarded():
-            tape = self._restart()
-            while not earlier <= tape.passed and tape.place != END:
-                if tape.advance() in earlier and self._holds(tape, condition):
-                    found.append(tape.place)
-        if found:
-            self.go(max(found, key=self.places.rank))
-        else:
-            self.close()
+            # Stretch by stretch, the latest first. Concurrent steps may begin in another order than their numbers'.
+            while earlier:
+                tape = self._rewind([max(earlier, key=self.places.rank)])
+                stretch = earlier - (tape.passed - {tape.place})
+                earlier -= stretch
+                while True:
+                    if tape.place in stretch and self._holds(tape, condition):
+                        found.append(tape.place)
+                    if stretch <= tape.passed or tape.place == END:
+                        break
+                    tape.advance()
+                earlier = {each for each in earlier if all(int(each) > int(other) for other in found)}
+            place = max(found, key=self.places.rank, default=self.place)
+            self._reach(place)
+        self.place, self.printed = place, ""
         return bool(found)
 
     def evaluate(self, expressions: Sequence[str], frame: int = 0) -> list[Message]:
@@ -134,7 +143,8 @@ class Rewinder:
         previous = self.places.previous(self.place)
         with self._guarded():
             if previous in self.tape.passed and previous not in self._memories:
-                self.close()
+                self._rewind([previous, self.place])
+                self._reach(self.place)
             now, before = self._holders(self.tape), self._memories.get(previous or "")
         context_step, context = self.context()
         return Inspection(
@@ -164,14 +174,22 @@ class Rewinder:
         self._tape = Tape(self._program, self._routes, prompt=self._prompt, **self._options)
         return self._tape
 
+    def _rewind(self, before: Collection[str]) -> Tape:
+        """A replay that is beyond none of these places."""
+        if not (self._tape and self._tape.go_back(before)):
+            return self._restart()
+        self._memories, self._tape.heeds_breakpoints = {}, False
+        return self._tape
+
     def _reach(self, place: str, *, heeding: bool = False) -> None:
         tape = self._tape or self._restart()
+        previous = self.places.previous(place) if place != START else None
         if place in tape.skipped:
             self._rerun_tools_around(place, sealed=tape.is_sealed)
             tape, heeding = self._restart(), False
         elif self._is_behind(tape, place):
-            tape, heeding = self._restart(), False
-        previous, tape.heeds_breakpoints = self.places.previous(place) if place != START else None, heeding
+            tape, heeding = self._restart() if place == BEFORE else self._rewind([place, previous or place]), False
+        tape.heeds_breakpoints, stops = heeding, self._checkpoints_before(place, tape.skipped)
         while not self._is_at(tape, place):
             if tape.place == END:
                 raise UnspoolError(
@@ -179,8 +197,22 @@ class Rewinder:
                 )
             if tape.place == previous:
                 self._holders(tape)
+            if tape.place in stops:
+                tape.keep()
             tape.advance()
         self._memories = {each: found for each, found in self._memories.items() if each in (previous, tape.place)}
+
+    def _checkpoints_before(self, place: str, skipped: set[str]) -> set[str]:
+        """1, 2, 4, 8, … steps before it, so that going back costs about as much as the way back is long."""
+        order = [step.number for step in self._program.run.steps.values() if step.number not in skipped]
+        way = list(takewhile(place.__ne__, order)) if place not in (START, BEFORE) else []
+        return {way[-(1 << power)] for power in range(len(way).bit_length())}
+
+    @staticmethod
+    def _scan(tape: Tape) -> str:
+        if len(tape.passed) % _KEEP_EVERY == 1:
+            tape.keep()
+        return tape.advance()
 
     @staticmethod
     def _is_at(tape: Tape, place: str) -> bool:

@@ -1,4 +1,4 @@
-"""One replay that stops as each step begins. It only goes forwards."""
+"""One replay that stops as each step begins. It goes back only to a checkpoint."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from unspool.capture.rewind.channel import END, START, Channel, Message
 from unspool.experiments.attempt import attempt
+from unspool.experiments.checkpoints import Copy
 from unspool.experiments.explain import verdict_of
 from unspool.experiments.program import Program
 from unspool.model.errors import UnspoolError
@@ -22,6 +24,8 @@ from unspool.model.verdict import Verdict
 
 Prompt = Callable[[str], str]  # shows pdb's output, which ends in its prompt, and gives a line; "" at the input's end
 OnPlace = Callable[[str], None]
+
+MAX_CHECKPOINTS = 16  # each is a process, which shares with its neighbours the memory that has not changed
 
 
 class Ended(Exception):
@@ -43,10 +47,21 @@ def checked(expression: str) -> str:
     return expression.strip()
 
 
+class _Checkpoint(NamedTuple):
+    """`process` is None for the one that we started."""
+
+    process: Copy | None
+    channel: Channel
+    place: str
+    passed: frozenset[str]
+    is_astray: bool
+    printed: int
+
+
 class Tape:
     """`to_the_end` keeps the last step's frames for a look at the end. `shared` are descriptors for the program.
 
-    `on_place` is told each place that the replay reaches.
+    `on_place` is told each place that the replay reaches. Without `checkpoints`, `keep` does nothing.
     """
 
     def __init__(
@@ -59,7 +74,9 @@ class Tape:
         shared: Sequence[int] = (),
         quiet: bool = True,
         on_place: OnPlace | None = None,
+        checkpoints: bool = False,
     ) -> None:
+        self._wants_checkpoints = checkpoints and sys.platform == "linux"
         self._program, self._routes, self._prompt = program, dict(routes), prompt
         self._shared, self._is_quiet, self._on_place = shared, quiet, on_place
         self._start(to_the_end=to_the_end)
@@ -67,22 +84,25 @@ class Tape:
     def _start(self, *, to_the_end: bool) -> None:
         self.place: str = START
         self.passed: set[str] = set()
-        self.heeds_breakpoints = self._is_astray = False
+        self.heeds_breakpoints = self._is_astray = self._is_touched = False
+        self._checkpoints: list[_Checkpoint] = []
+        self._copy: Copy | None = None
         with ExitStack() as resources:
             self._printed = resources.enter_context(tempfile.TemporaryFile())
             ours, theirs = map(resources.enter_context, socket.socketpair())
-            for end in (ours, theirs):  # whatever the caller's default timeout
-                end.setblocking(True)
             probe = {"channel": theirs.fileno(), "inode": os.fstat(theirs.fileno()).st_ino}
+            probe |= {"checkpoints": self._wants_checkpoints, "stdout": os.fstat(self._printed.fileno()).st_ino}
             job = {"routes": self._routes, "rewind": probe | {"to_the_end": to_the_end, "edited": self._program.edited}}
             options: dict[str, Any] = {"stdout": self._printed, "stderr": subprocess.DEVNULL} if self._is_quiet else {}
             options |= {"stdin": subprocess.DEVNULL, "pass_fds": [theirs.fileno(), *self._shared]}
             # In a session of its own, Ctrl-C at our prompt does not reach it.
             self._attempt = resources.enter_context(attempt(self._program, job, start_new_session=True, **options))
-            resources.callback(self._kill)
+            resources.callback(self._kill_first)
+            resources.callback(self._close_copies)
             theirs.close()
-            self._channel = Channel(ours.fileno())
+            self._channel = Channel(ours)
             greeting = self._receive()
+            self._can_keep: bool = greeting["checkpoints"]
             self._answered: set[str] = set(greeting["answered"])
             self.skipped: set[str] = set(greeting["skipped"])  # the steps inside tools that will not run
             self._resources = resources.pop_all()
@@ -127,7 +147,7 @@ class Tape:
         self._channel.send({"do": "go"})
         message = self._receive()
         if self._attempt.seal.refused:
-            self._kill()
+            self._copy.kill() if self._copy else self._kill_first()
             raise Ended(self._verdict())
         self.place, self._is_astray = str(message["stop"]), message.get("astray", self._is_astray)
         self.passed.add(self.place)
@@ -141,6 +161,52 @@ class Tape:
             while self.place != END:
                 self.advance()
         return self.place
+
+    def keep(self) -> None:
+        """Leave a checkpoint here, if a copy of the process would go on exactly as the process itself."""
+        is_new = not self._checkpoints or self._checkpoints[-1].place != self.place
+        if not (self._can_keep and is_new) or self._is_touched or self.place in (START, END):
+            return
+        printed = os.fstat(self._printed.fileno()).st_size
+        here = _Checkpoint(self._copy, self._channel, self.place, frozenset(self.passed), self._is_astray, printed)
+        if self._go_on_from(here):
+            self._checkpoints.append(here)
+            self._thin_out()
+
+    def go_back(self, before: Collection[str]) -> bool:
+        """To the latest checkpoint that is beyond none of these places. If False, this tape is of no more use."""
+        while self._checkpoints:
+            latest = self._checkpoints[-1]
+            if self._copy:
+                self._copy.close()
+            if latest.passed.isdisjoint(set(before) - {latest.place}) and self._go_on_from(latest):
+                os.ftruncate(self._printed.fileno(), os.lseek(self._printed.fileno(), latest.printed, os.SEEK_SET))
+                self.place, self.passed, self._is_astray = latest.place, set(latest.passed), latest.is_astray
+                self._is_touched = False
+                return True
+            self._copy = self._checkpoints.pop().process
+        return False
+
+    def _go_on_from(self, checkpoint: _Checkpoint) -> bool:
+        copy = Copy(checkpoint.channel, {"do": "pause"}, {}, apart=True)
+        with ExitStack() as unless_made:
+            unless_made.callback(copy.close)
+            if copy.exists:
+                self._copy, self._channel = copy, copy.channel
+                unless_made.pop_all()
+        return copy.exists
+
+    def _thin_out(self) -> None:
+        """The gaps grow with the distance from here. The first stays: all the others hang on its process."""
+        if len(self._checkpoints) > MAX_CHECKPOINTS:
+            at = [len(each.passed) for each in self._checkpoints]
+            least = min(range(1, len(at) - 1), key=lambda n: (at[n + 1] - at[n - 1]) / (at[-1] - at[n + 1] + 1))
+            if process := self._checkpoints.pop(least).process:
+                process.close()
+
+    def _close_copies(self) -> None:
+        for copy in filter(None, [self._copy, *(each.process for each in reversed(self._checkpoints))]):
+            copy.close()
 
     def ask(self, action: str, **details: Any) -> Message:
         self._channel.send({"do": action, **details})
@@ -168,6 +234,7 @@ class Tape:
             if "breakpoint" in message:
                 self._channel.send({"stop": self.heeds_breakpoints and self._prompt is not None})
             elif "prompt" in message:
+                self._is_touched = True  # what is typed at pdb's prompt can change the program
                 self._channel.send({"line": self._prompt(message["prompt"]) if self._prompt else ""})
             else:
                 return message
@@ -178,9 +245,10 @@ class Tape:
         return bool(report["result"] == "identical")
 
     def _verdict(self) -> Verdict:
-        return replace(verdict_of(self._attempt.finish()), output=self.output)
+        ended = (self._copy.within(self._attempt) if self._copy else self._attempt).finish()
+        return replace(verdict_of(ended), output=self.output)
 
-    def _kill(self) -> None:
+    def _kill_first(self) -> None:
         """With its group, since the command may be a wrapper around the program."""
         if self._attempt.process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
