@@ -72,7 +72,7 @@ def merge_stream(events: Iterable[Document]) -> tuple[Document, bool]:
 def _content(content: Any) -> list[Part]:
     if isinstance(content, str):
         return [Part(kind="text", text=content)] if content else []
-    return [_block(block) for block in tables([content] if isinstance(content, dict) else content)]
+    return [_block(block) for block in loose.one_or_many(content)]
 
 
 def _block(block: Document) -> Part:

@@ -63,7 +63,10 @@ def _add(block: Document, kind: str, piece: Any) -> None:
         if isinstance(piece, list):  # of a tool's result
             inner["content"] = tables(inner.get("content")) + piece
         for key, value in table(piece).items():
-            inner[key] = text(inner.get(key)) + value if isinstance(value, str) else value
+            if isinstance(value, str):
+                loose.append(inner, key, value)
+            else:
+                inner[key] = value
 
 
 def _content(blocks: Any) -> list[Part]:

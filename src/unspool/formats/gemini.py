@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from unspool.formats import loose, schemas
 from unspool.formats.call import Message, ModelRequest, ModelResponse, Part, Token, ToolSchema, Usage, build_request
@@ -140,5 +139,5 @@ def _logprobs(result: Document) -> list[Token]:
 
 
 def _token(entry: Document, alternatives: list[Token]) -> Token:
-    logprob: Any = entry.get("logProbability", 0.0)  # protobuf leaves out a zero
-    return Token(text(entry.get("token")), logprob if isinstance(logprob, (int, float)) else None, alternatives)
+    logprob = loose.number(entry.get("logProbability", 0.0))  # protobuf leaves out a zero
+    return Token(text(entry.get("token")), logprob, alternatives)

@@ -44,8 +44,11 @@ def spelling(document: Document, camel: str) -> str:
     """Protobuf's JSON has each name in camel or in snake case."""
     if camel in document:
         return camel
-    snake = re.sub(r"(?=[A-Z])", "_", camel).lower()
-    return snake if snake in document else camel
+    return snake if (snake := snake_case(camel)) in document else camel
+
+
+def snake_case(camel: str) -> str:
+    return re.sub(r"(?=[A-Z])", "_", camel).lower()
 
 
 def either_case(document: Document, camel: str) -> Any:
@@ -62,6 +65,10 @@ def word(value: Any) -> str | None:
 
 def count(value: Any) -> int | None:
     return value if type(value) is int and 0 <= value < 1 << 63 else None
+
+
+def number(value: Any) -> float | None:
+    return value if isinstance(value, (int, float)) else None
 
 
 def total(document: Document, *keys: str) -> int | None:
@@ -85,7 +92,10 @@ def arguments(value: Any) -> Any:
 def append(target: Document, key: str, piece: Any) -> None:
     """Add a streamed piece of text to a field."""
     if isinstance(piece, str):
-        target[key] = text(target.get(key)) + piece
+        # With no other reference to it, CPython extends the text in place. A long stream would else be quadratic.
+        so_far, target[key] = text(target.get(key)), None
+        so_far += piece
+        target[key] = so_far
 
 
 def without(document: Document, *keys: str) -> Document:

@@ -68,8 +68,7 @@ def read_logprobs(entries: Any) -> list[Token]:
 
 
 def _token(entry: Document, alternatives: list[Token]) -> Token:
-    logprob = entry.get("logprob")
-    return Token(text(entry.get("token")), logprob if isinstance(logprob, (int, float)) else None, alternatives)
+    return Token(text(entry.get("token")), loose.number(entry.get("logprob")), alternatives)
 
 
 @dataclass

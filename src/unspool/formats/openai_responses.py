@@ -30,7 +30,7 @@ def read_request(document: Document) -> ModelRequest:
     given = document.get("input")
     messages: list[Message] = []
     for item in [{"role": "user", "content": given}] if isinstance(given, str) else tables(given):
-        role = text(item.get("role")) or ("tool" if text(item.get("type")).endswith("_output") else "assistant")
+        role = role_of(item)
         if role == "assistant" and messages and messages[-1].role == role:
             messages[-1].parts.extend(_parts(item))  # one turn is several items
         else:
@@ -39,6 +39,10 @@ def read_request(document: Document) -> ModelRequest:
     parameters = loose.without(document, "model", "instructions", "input", "tools")
     system = _content(document.get("instructions"))
     return build_request(word(document.get("model")), parameters, system, messages, tools)
+
+
+def role_of(item: Document) -> str:
+    return text(item.get("role")) or ("tool" if text(item.get("type")).endswith("_output") else "assistant")
 
 
 def read_response(document: Document) -> ModelResponse:

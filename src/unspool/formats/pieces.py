@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from unspool.formats import rewrite
-from unspool.formats.loose import Document, as_text, either_case, one_or_many, parse_json, spelling, table, tables, text
-from unspool.formats.rewrite_clouds import APIS as CLOUDS
+from unspool.formats import rewrite, rewrite_clouds
+from unspool.formats.loose import Document, as_text, either_case, one_or_many, spelling, table, tables, text
 
 LEFT_OUT = "[left out]"
 
@@ -43,7 +42,7 @@ class Slot:
 
 def slots_of(api: str, request: Document) -> list[Slot]:
     """In the request's order. Tool calls and reasoning are none, since providers check those."""
-    if api in CLOUDS:
+    if api in rewrite_clouds.APIS:
         holder = table(either_case(request, "systemInstruction")) if api == "gemini" else request
         slots = list(_content(holder, "parts" if api == "gemini" else "system", "system", None, None))
         turns = [[each] for each in one_or_many(request.get("contents" if api == "gemini" else "messages"))]
@@ -107,10 +106,10 @@ def _content(holder: Document, field: str, kind: str, number: int | None, role: 
         elif what == "tool_result":
             yield _result(block, "content", number, block.get("tool_use_id"))
         elif result := table(block.get("toolResult")):
-            put = partial(_put_blocks, result)
+            put = partial(rewrite_clouds.set_tool_result, result)
             yield Slot("tool result", number, None, _text_of(result.get("content")), put, result.get("toolUseId"))
         elif result := table(either_case(block, "functionResponse")):
-            said, put = as_text(result.get("response")), partial(_put_object, result)
+            said, put = as_text(result.get("response")), partial(rewrite_clouds.set_function_response, result)
             yield Slot("tool result", number, text(result.get("name")), said, put, result.get("id"))
         elif any(word in what.lower() for word in _DOCUMENTS):
             inner = table(block.get(what)) | block
@@ -134,14 +133,6 @@ def _text_of(content: Any) -> str:
 def _put_text(block: Document, new: str) -> None:
     block["text"] = new
     block.pop("citations", None)
-
-
-def _put_blocks(result: Document, new: str) -> None:
-    result["content"] = [{"text": new}]
-
-
-def _put_object(result: Document, new: str) -> None:
-    result["response"] = table(parse_json(new)) or {"result": new}
 
 
 def _put_instead(block: Document, new: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from unspool.formats import rewrite_clouds
 from unspool.formats.loose import Document, tables, text
+from unspool.formats.openai_responses import role_of
 from unspool.formats.schemas import described
 
 _SYSTEM_FIELDS = {"openai-responses": "instructions", "anthropic-messages": "system", "ollama-generate": "system"}
@@ -96,8 +97,7 @@ def turns_of(api: str, request: Document) -> list[list[Document]]:
     turns: list[list[Document]] = []
     was_assistant = False
     for item in tables(request.get(_history_field(api)))[len(opening_of(api, request)) :]:
-        role = text(item.get("role")) or ("tool" if text(item.get("type")).endswith("_output") else "assistant")
-        is_assistant = api == "openai-responses" and role == "assistant"
+        is_assistant = api == "openai-responses" and role_of(item) == "assistant"
         if is_assistant and was_assistant:
             turns[-1].append(item)
         else:

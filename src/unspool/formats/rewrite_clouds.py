@@ -30,13 +30,22 @@ def set_message(api: str, request: Document, index: int, content: str) -> None:
     message = one_or_many(request.get(history))[index]
     blocks = one_or_many(message.get(field))
     for block in blocks:
-        if result := table(either_case(block, "functionResponse")):  # which has to be an object
-            result["response"] = table(parse_json(content)) or {"result": content}
+        if result := table(either_case(block, "functionResponse")):
+            set_function_response(result, content)
             return
         if (result := table(block.get("toolResult"))) and message.get("role") == "user":
-            result["content"] = [{"text": content}]
+            set_tool_result(result, content)
             return
     message[field] = _with_text(blocks, content)
+
+
+def set_function_response(result: Document, content: str) -> None:
+    """Gemini's has to be an object."""
+    result["response"] = table(parse_json(content)) or {"result": content}
+
+
+def set_tool_result(result: Document, content: str) -> None:
+    result["content"] = [{"text": content}]
 
 
 def set_schema(api: str, request: Document, name: str, schema: Document | None) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from unspool.formats.loose import Document, table
+from unspool.formats.loose import Document, snake_case, table
 
 _GROUPS = ("generationConfig", "generation_config", "inferenceConfig", "options")
 _COMMON = ("temperature", "top_p", "top_k", "max_tokens", "frequency_penalty", "presence_penalty", "seed", "stop", "n")
@@ -23,7 +21,7 @@ def common_parameters(parameters: Document) -> Document:
     found = {}
     for group in (parameters, *(table(parameters.get(name)) for name in _GROUPS)):
         for given, value in group.items():
-            name = re.sub(r"(?=[A-Z])", "_", given).lower()
+            name = snake_case(given)
             if (name := _OTHER_NAMES.get(name, name)) in _COMMON and value is not None:
                 found[name] = value
     return found

@@ -63,8 +63,7 @@ class Middleware:
             with running.inside():
                 await self.app(scope, exchange.receive, exchange.send)
         except BaseException as error:
-            exchange.response.end(running, error)
-            error.add_note(f"This is Unspool run {running.id}.")  # the server's own 500 will lack the header
+            exchange.response.fail(running, error)
             raise
         return exchange.response.end(running, None)
 

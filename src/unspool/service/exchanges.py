@@ -62,6 +62,10 @@ class Response:
     def add(self, piece: bytes) -> None:
         self._body += piece[: MAX_BODY - len(self._body)]
 
+    def fail(self, running: Running, error: BaseException) -> None:
+        self.end(running, error)
+        error.add_note(f"This is Unspool run {running.id}.")  # the server's own 500 will lack the header
+
     def end(self, running: Running, error: BaseException | None) -> None:
         if self._status is None:
             return running.end(None, error)

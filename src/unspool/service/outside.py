@@ -15,8 +15,7 @@ from typing import Any
 
 from unspool.capture.patching import Function, when_imported, wraps
 from unspool.engine.scope import current, muted, observing
-
-Entry = tuple[str, tuple[Any, ...], dict[str, Any]]  # a `Journal` method, and its arguments
+from unspool.service.recording.pending import Entry
 
 FETCHES_WORK = "fetches_work"  # in a start-up step's details, in place of its result
 _HANDLERS = {

@@ -93,8 +93,7 @@ def _inside(running: Running, response: exchanges.Response, work: Callable[[], A
         with running.inside():
             outcome = work()
     except BaseException as error:
-        response.end(running, error)
-        error.add_note(f"This is Unspool run {running.id}.")
+        response.fail(running, error)
         raise
     running.session.gate.rest()
     return outcome
