@@ -19,7 +19,7 @@ from unspool.analysis.runs import answers_of, identity, summarize
 from unspool.analysis.search import holds_text
 from unspool.analysis.views import RunInfo
 from unspool.formats.call import ModelResponse
-from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
+from unspool.model.errors import RunDamagedError, RunFileError, RunUnbegunError, UnspoolError
 from unspool.model.run import Recording
 from unspool.store.archive import Query
 from unspool.store.catalog import Catalog, stamp_of
@@ -79,6 +79,7 @@ class Place:
             info = replace(info, **identity(file.header()))
         if not self.running:  # else it may just have no first event yet
             status = "damaged" if isinstance(error, RunDamagedError) else "unreadable"
+            status = "incomplete" if isinstance(error, RunUnbegunError) else status
             info = replace(info, status=status, problem=str(error))
         return self.amend(info)
 

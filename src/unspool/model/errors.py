@@ -17,5 +17,9 @@ class RunDamagedError(RunFileError):
     """A run file is not as it was written."""
 
 
+class RunUnbegunError(RunDamagedError):
+    """A run file ends before its first event, as it does when its recorder is killed in the first write."""
+
+
 class RunLockedError(RunFileError):
     """A run is encrypted, and none of the private keys at hand opens it."""

@@ -94,6 +94,8 @@ class ChainedFile:
         except _MALFORMED as error:
             detail = str(error) if type(error) is ValueError else "it holds a malformed record"
             raise frames.damaged(self.path, detail) from error
+        except MemoryError:
+            raise RunFileError(f"{self.path} unpacks to more than fits in memory; allow it more") from None
 
     def plain_frames(self) -> Iterator[Frame]:
         """Checked and decrypted, but not inflated."""

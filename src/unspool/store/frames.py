@@ -8,9 +8,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from hashlib import sha256
+from os import SEEK_CUR, SEEK_END
 from typing import BinaryIO, NamedTuple
 
-from unspool.model.errors import RunDamagedError, RunFileError
+from unspool.model.errors import RunDamagedError, RunFileError, RunUnbegunError
 
 MAGIC = b"\x89SPOOL\r\n"
 VERSION = 1
@@ -92,7 +93,7 @@ def check_header(file: BinaryIO, name: object) -> None:
     header = file.read(len(HEADER))
     if len(header) < len(HEADER) or not header.startswith(MAGIC):
         if MAGIC.startswith(header[: len(MAGIC)]):
-            raise damaged(name, "it ends before its first event")
+            raise _unbegun(name)
         if sum(ours == theirs for ours, theirs in zip(MAGIC, header, strict=False)) >= len(MAGIC) - 2:
             raise damaged(name, "its first bytes were changed")
         raise RunFileError(f"{name} is not an Unspool run file; give a .spool file, or a run from `unspool runs`")
@@ -103,6 +104,28 @@ def check_header(file: BinaryIO, name: object) -> None:
         )
     if version < 1:
         raise damaged(name, "its format version is 0")
+    _check_begun(file, name)
+
+
+def _check_begun(file: BinaryIO, name: object) -> None:
+    """Other damage is left to the chain."""
+    while len(head := file.read(HEAD.size)) == HEAD.size:
+        length, flags = HEAD.unpack(head)
+        if length > MAX_FRAME or flags & KIND_MASK not in (KEYS, LABEL, DATA, EVENTS):
+            return
+        file.seek(length + LINK_SIZE - 1, SEEK_CUR)
+        if file.read(1) and flags & KIND_MASK == EVENTS:
+            return
+    file.seek(max(file.seek(0, SEEK_END) - SEAL_SIZE, 0))
+    if file.read(HEAD.size) != HEAD.pack(SEAL_PAYLOAD.size, SEAL):
+        raise _unbegun(name)
+
+
+def _unbegun(name: object) -> RunUnbegunError:
+    return RunUnbegunError(
+        f"{name} ends before its first event (its recorder was stopped, or the file is damaged);"
+        " restore it from a copy, or delete it"
+    )
 
 
 def read_frames(file: BinaryIO, name: object, offset: int, end: int, shift: int = 0) -> Iterator[Frame]:

@@ -161,7 +161,7 @@ class Writer:
         if not run.pending.is_lost:
             self.counts["written" if run.is_wanted else "sampled_out"] += 1
         elif journal:
-            with suppress(OSError):  # on a full disk, an empty file would pass for a damaged run
+            with suppress(OSError):  # a full disk would leave an empty file for each call
                 if self._store.path_of(run_id).stat().st_size < 512:
                     self._store.path_of(run_id).unlink()
         if journal and self._uploader:
