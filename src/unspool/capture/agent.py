@@ -12,7 +12,7 @@ from importlib import import_module
 from types import CodeType
 from typing import Any
 
-from unspool.capture import conditions, seams
+from unspool.capture import conditions, large_imports, seams
 from unspool.capture.errors import uncaught
 from unspool.capture.files.overlay import Overlay
 from unspool.capture.patching import Function, for_another_run, wraps
@@ -166,6 +166,7 @@ class Agent:
         ours = [self._job["store"], self._job["folder"]]
         seams.install(self._settings, ours, events, session=session, run=run, overlay=self._overlay)
         discovery.watch(self._settings["tools"])
+        large_imports.install()
         atexit.register(self._finish)
         wraps(sys, "exit")(self._note_exit)
         wraps(os, "_exit")(self._exit_now)

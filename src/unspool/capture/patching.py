@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable
-from functools import update_wrapper
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial, update_wrapper
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, FrameType
 from typing import Any
@@ -81,9 +83,29 @@ def when_imported(name: str, patch: Callable[[Any], None]) -> None:
     if name in sys.modules:
         apply_patch(name, patch, sys.modules[name])
         return
+    _watch(name).append(patch)
+
+
+def around_import(name: str, block: Callable[[], AbstractContextManager[object]]) -> None:
+    _watch(name)
+    _WATCHER.blocks[name] = block
+
+
+def _watch(name: str) -> list[Callable[[Any], None]]:
     if _WATCHER not in sys.meta_path:
         sys.meta_path.insert(0, _WATCHER)
-    _WATCHER.patches[name].append(patch)
+    return _WATCHER.patches[name]
+
+
+def on_demand(table: Mapping[str, str]) -> None:
+    """For each library, the `module:function` in this package that patches it. It is loaded when the library is."""
+    for library, seam in table.items():
+        when_imported(library, partial(call_seam, seam))
+
+
+def call_seam(seam: str, library: Any) -> None:
+    module, _, function = seam.partition(":")
+    getattr(import_module(f"unspool.capture.{module}"), function)(library)
 
 
 def patches_of(name: str) -> list[Callable[[Any], None]]:
@@ -107,6 +129,7 @@ def _is_installed(module: Any) -> bool:
 class _Watcher:
     def __init__(self) -> None:
         self.patches: dict[str, list[Callable[[Any], None]]] = defaultdict(list)
+        self.blocks: dict[str, Callable[[], AbstractContextManager[object]]] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self.patches:
@@ -131,7 +154,8 @@ class _Loader:
 
     def exec_module(self, module: Any) -> None:
         self._spec.loader = module.__loader__ = self._loader
-        self._loader.exec_module(module)
+        with _WATCHER.blocks.get(self._spec.name, nullcontext)():
+            self._loader.exec_module(module)
         for patch in self._patches:
             apply_patch(self._spec.name, patch, sys.modules.get(self._spec.name, module))
 

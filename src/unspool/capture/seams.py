@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
 
 from unspool.capture import (
@@ -26,18 +25,18 @@ from unspool.capture.files.databases import Databases
 from unspool.capture.files.folders import Folders
 from unspool.capture.files.overlay import Overlay
 from unspool.capture.files.paths import Paths
-from unspool.capture.patching import when_imported
+from unspool.capture.patching import on_demand
 from unspool.capture.tools import decorator
 from unspool.engine.session import Session
 from unspool.model.run import Recording
 
 _HTTP_SEAMS = {
-    "httpx": ("httpx", "patch"),
-    "httpx2": ("httpx", "patch"),
-    "aiohttp": ("aiohttp", "patch"),
-    "http.client": ("standard", "patch_http_client"),
-    "urllib3": ("standard", "patch_urllib3"),
-    "urllib.request": ("standard", "patch_urllib"),
+    "httpx": "http.httpx:patch",
+    "httpx2": "http.httpx:patch",
+    "aiohttp": "http.aiohttp:patch",
+    "http.client": "http.standard:patch_http_client",
+    "urllib3": "http.standard:patch_urllib3",
+    "urllib.request": "http.standard:patch_urllib",
 }
 
 
@@ -64,8 +63,7 @@ def install(
         module.install()
     for package in (databases, context, integrations, providers):
         package.install()
-    for library, (name, function) in _HTTP_SEAMS.items():
-        when_imported(library, _on_demand(f"unspool.capture.http.{name}", function))
+    on_demand(_HTTP_SEAMS)
     decorator.start_capturing()
     escapes = Escapes(overlay, lambda: bool(session and session.fork and session.fork.may_reach_out))
     escapes.install()
@@ -76,7 +74,3 @@ def install(
             handlers[event](*arguments)
 
     sys.addaudithook(hook)
-
-
-def _on_demand(module: str, function: str) -> Callable[[Any], None]:
-    return lambda library: getattr(import_module(module), function)(library)

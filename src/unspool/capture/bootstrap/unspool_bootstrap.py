@@ -1,6 +1,5 @@
 """Starts Unspool inside the program's interpreter, whichever virtual environment that belongs to."""
 
-import atexit
 import gc
 import os
 import sys
@@ -28,16 +27,14 @@ def _load(here: str) -> None:
 
 def _start(here: str, job: str) -> None:
     _load(here)
-    # Nothing that is loaded here becomes garbage, so the collector need not look at it while the program runs.
-    # At the end it must: `__main__` is frozen too, and its files are closed and flushed only when it is collected.
-    atexit.register(gc.unfreeze)
-    gc.disable()
+    gc.disable()  # nothing that is loaded here becomes garbage
     try:
         from unspool.capture.agent import start
 
         start(job)
     finally:
-        gc.freeze()
+        gc.freeze()  # the pair moves all to the oldest generation
+        gc.unfreeze()
         gc.enable()
 
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any
-
-from unspool.capture.patching import when_imported
+from unspool.capture.patching import on_demand
 
 _SEAMS = {
     "sqlite3.dbapi2": "databases.sqlite.connections:patch",
@@ -26,9 +22,4 @@ _SEAMS = {
 
 
 def install() -> None:
-    for library, seam in _SEAMS.items():
-        when_imported(library, _on_demand(*seam.split(":")))
-
-
-def _on_demand(module: str, function: str) -> Callable[[Any], None]:
-    return lambda library: getattr(import_module(f"unspool.capture.{module}"), function)(library)
+    on_demand(_SEAMS)

@@ -4,44 +4,37 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
-from functools import partial
-from importlib import import_module
-from typing import Any
 
-from unspool.capture.patching import when_imported
+from unspool.capture.patching import call_seam, on_demand
 
 _SEAMS = {
-    "botocore.credentials": "aws.patch_credentials",
-    "botocore.session": "aws.patch_session",
-    "litellm.llms.bedrock.base_aws_llm": "aws.patch_litellm",
-    "google.auth": "google.patch_default",
-    "google.auth.credentials": "google.patch_credentials",
-    "google.auth._service_account_info": "google.patch_key_files",
-    "google.genai._api_client": "google.patch_genai",
-    "anthropic._cloud_clients.vertex._client": "google.patch_anthropic",
-    "litellm.llms.vertex_ai.vertex_llm_base": "google.patch_litellm",
-    "azure.identity": "azure.patch_identity",
-    "azure.identity.aio": "azure.patch_identity",
-    "openai.lib.azure": "azure.patch_openai",
-    "fastuuid": "litellm.patch_ids",
-    "litellm.litellm_core_utils.get_model_cost_map": "litellm.patch_price_list",
-    "litellm.rust_bridge.runtime": "litellm.patch_native_routes",
+    "botocore.credentials": "providers.aws:patch_credentials",
+    "botocore.session": "providers.aws:patch_session",
+    "litellm.llms.bedrock.base_aws_llm": "providers.aws:patch_litellm",
+    "google.auth": "providers.google:patch_default",
+    "google.auth.credentials": "providers.google:patch_credentials",
+    "google.auth._service_account_info": "providers.google:patch_key_files",
+    "google.genai._api_client": "providers.google:patch_genai",
+    "anthropic._cloud_clients.vertex._client": "providers.google:patch_anthropic",
+    "litellm.llms.vertex_ai.vertex_llm_base": "providers.google:patch_litellm",
+    "azure.identity": "providers.azure:patch_identity",
+    "azure.identity.aio": "providers.azure:patch_identity",
+    "openai.lib.azure": "providers.azure:patch_openai",
+    "fastuuid": "providers.litellm:patch_ids",
+    "litellm.litellm_core_utils.get_model_cost_map": "providers.litellm:patch_price_list",
+    "litellm.rust_bridge.runtime": "providers.litellm:patch_native_routes",
+    "openai._base_client": "providers.idempotency:patch",
+    "anthropic._base_client": "providers.idempotency:patch",
 }
-_CATCHING_UP = {"botocore.session": "aws.catch_up", "google.auth.credentials": "google.catch_up"}
+_CATCHING_UP = {"botocore.session": "providers.aws:catch_up", "google.auth.credentials": "providers.google:catch_up"}
 
 
 def install() -> None:
-    for library, seam in _SEAMS.items():
-        when_imported(library, partial(_call, seam))
+    on_demand(_SEAMS)
 
 
 def catch_up() -> None:
     """Note what a service's start-up found out before the seams were in, as its replay will ask for that too."""
     for library in _CATCHING_UP.keys() & sys.modules.keys():
         with suppress(Exception):  # a broken configuration is the program's to report
-            _call(_CATCHING_UP[library], sys.modules[library])
-
-
-def _call(seam: str, library: Any) -> None:
-    module, _, function = seam.partition(".")
-    getattr(import_module(f"{__name__}.{module}"), function)(library)
+            call_seam(_CATCHING_UP[library], sys.modules[library])
