@@ -1,14 +1,9 @@
-"""What the gate costs and what it buys, on workers that stream answers and race for one queue.
+"""What the gate costs and what it buys, on workers that stream answers and race for one queue."""
 
-python benchmarks/gate.py [--workers N] [--rounds N]
-"""
-
-import argparse
 import random
-import statistics
 import time
 
-from harness import Bench, Handler
+from harness import Bench, Figure, Handler, run_benchmarks
 
 THREADS = """
 import os, queue, random, threading, httpx
@@ -51,24 +46,26 @@ class Streams(Handler):
         self.wfile.write(b"0\r\n\r\n")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workers", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    for label, program, gate in (("threads", THREADS, "true"), ("threads", THREADS, "false"), ("tasks", TASKS, "true")):
-        ratios, exact = [], 0
+def measure(options):
+    for what, program, workers, gate in (
+        ("64 threads", THREADS, 64, "true"),
+        ("500 tasks", TASKS, 500, "true"),
+        ("64 threads with gate = false", THREADS, 64, "false"),
+    ):
+        ratios, exact = [], []
         for _ in range(options.rounds):
-            with Bench(Streams, program.replace("WORKERS", str(options.workers))) as bench:
+            with Bench(Streams, program.replace("WORKERS", str(workers))) as bench:
                 (bench.folder / "unspool.toml").write_text(f"gate = {gate}")
                 bare, recorded = bench.run(), bench.record()
+                assert bare.status == recorded.status == 0
                 ratios.append(recorded.wall / bare.wall)
-                exact += bench.replay().status == 0
-        print(
-            f"{options.workers} {label}, gate = {gate}: wall time {statistics.median(ratios):.2f} of bare;"
-            f" {exact} of {options.rounds} replays identical"
+                exact.append(bench.replay().status == 0)
+        has_gate = gate == "true"
+        yield Figure(f"{what}, streaming: wall time", ratios, at_most=1.1 if has_gate else None)
+        yield Figure(
+            f"{what}: identical replays", [100 * sum(exact) / len(exact)], "%", at_least=100 if has_gate else None
         )
 
 
 if __name__ == "__main__":
-    main()
+    run_benchmarks(__doc__, measure)

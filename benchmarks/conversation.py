@@ -1,27 +1,30 @@
-"""The cost of recording and replaying one long conversation through the openai SDK, beside a bare run.
+"""The cost of recording and replaying one long conversation through the openai SDK, beside a bare run and vcrpy."""
 
-    python benchmarks/conversation.py [--turns N] [--rounds N] [--transcripts FILE]
-
-FILE is a JSON list of runs with their messages under `traj`, as tau-bench has them. Without it, the turns are made up.
-"""
-
-import argparse
 import json
 import random
-import statistics
-from pathlib import Path
+import sys
+from importlib.util import find_spec
 
-from harness import Bench, Handler
+from harness import Bench, Figure, Handler, run_benchmarks
+
+TURNS = 500
 
 AGENT = """
 import os, httpx
 from openai import OpenAI
 client, customer, messages = OpenAI(), httpx.Client(base_url=os.environ["BACKEND"]), []
+tools = customer.post("/tools").json()
 while incoming := customer.post("/next").json():
     messages += incoming
-    reply = client.chat.completions.create(model="bench", messages=messages)
+    reply = client.chat.completions.create(model="bench", messages=messages, tools=tools)
     messages.append(reply.choices[0].message.model_dump(exclude_none=True))
-    print(messages[-1])
+    print(reply.id, messages[-1])
+"""
+# With its default rules, which do not compare a request's body.
+UNDER_VCRPY = """
+import runpy, sys, vcr
+with vcr.use_cassette("cassette.yaml", record_mode=sys.argv[1]):
+    runpy.run_path("agent.py")
 """
 
 
@@ -44,40 +47,71 @@ def as_turns(messages):
             incoming = []
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--transcripts", type=Path)
-    options = parser.parse_args()
-    messages = made_up(options.turns)
-    if options.transcripts:
-        runs = sorted(json.loads(options.transcripts.read_text()), key=lambda run: run.get("trial", 0))
-        messages = [runs[0]["traj"][0], *(message for run in runs for message in run["traj"][1:])]
-    turns, left = list(as_turns(messages))[: options.turns], []
+def real_conversation(tau):
+    """All of tau-bench's airline runs as one conversation, and its tools."""
+    runs = sorted(json.loads((tau / "gpt-4o-airline.json").read_text()), key=lambda run: run["trial"])
+    messages = [runs[0]["traj"][0], *(message for run in runs for message in run["traj"][1:])]
+    return messages, json.loads((tau / "airline_tools.json").read_text())
+
+
+def acting_out(turns, tools):
+    """A handler that plays the customer and the model. A request for the tools begins the conversation anew."""
+    left = []
 
     class Conversation(Handler):
         def answer(self):
+            if self.path == "/tools":
+                left[:] = reversed(turns)
+                return self.send_json(tools)
             if self.path == "/next":
                 return self.send_json(left[-1][0] if left else [])
-            return self.send_json({"id": "bench", "choices": [{"index": 0, "message": left.pop()[1]}]})
+            call = {"id": f"chatcmpl-{random.Random(len(left)).randbytes(8).hex()}", "model": "bench"}
+            return self.send_json(call | {"choices": [{"index": 0, "message": left.pop()[1]}]})
 
-    rounds = []
-    for _ in range(options.rounds):
-        with Bench(Conversation, AGENT) as bench:
-            left[:] = reversed(turns)
-            bare = bench.run()
-            left[:] = reversed(turns)
-            recorded, replayed = bench.record(), bench.replay()
-            assert bare.output == recorded.output == replayed.output
-            rounds.append(
-                (recorded.cpu / bare.cpu, replayed.cpu / bare.cpu, recorded.mb - bare.mb, bench.stored() / 1e3)
-            )
-    print(f"{len(turns)} turns; the median of {options.rounds} rounds, and their range")
-    labels = ("recording, CPU over bare", "replay, CPU over bare", "recording, MB more memory", "KB stored")
-    for label, figures in zip(labels, zip(*rounds, strict=True), strict=True):
-        print(f"{label:28}{statistics.median(figures):8.2f}  ({min(figures):.2f} to {max(figures):.2f})")
+    return Conversation
+
+
+def measure(options):
+    conversations = {"made-up": (made_up(TURNS), [])}
+    if options.tau:
+        conversations["real"] = real_conversation(options.tau)
+    for kind, (messages, tools) in conversations.items():
+        handler = acting_out(list(as_turns(messages))[:TURNS], tools)
+        what = f"{TURNS} {kind} turns"
+        yield from _unspool(handler, options.rounds, what, has_targets=kind == "real")
+        if find_spec("vcr"):
+            yield from _vcrpy(handler, what)
+
+
+def _unspool(handler, rounds, what, *, has_targets):
+    results = []
+    for _ in range(rounds):
+        with Bench(handler, AGENT) as bench:
+            bare, recorded, replayed = bench.run(), bench.record(), bench.replay()
+            assert (replayed.status, recorded.output, replayed.output) == (0, bare.output, bare.output)
+            results.append(_beside(bare, recorded, replayed, bench.stored()))
+    yield from _figures(what, results, (1.08, 1.0, 15, 300) if has_targets else (None,) * 4)
+
+
+def _vcrpy(handler, what):
+    """One round, as it takes minutes."""
+    with Bench(handler, AGENT) as bench:
+        bare = bench.run()
+        recorded, replayed = (bench.run(sys.executable, "-c", UNDER_VCRPY, mode) for mode in ("all", "none"))
+        assert recorded.output == replayed.output == bare.output
+        results = [_beside(bare, recorded, replayed, (bench.folder / "cassette.yaml").stat().st_size)]
+    yield from _figures(f"{what} under vcrpy", results, (None,) * 4)
+
+
+def _beside(bare, recorded, replayed, stored):
+    return recorded.cpu / bare.cpu, replayed.cpu / bare.cpu, recorded.mb - bare.mb, stored / 1e3
+
+
+def _figures(what, results, targets):
+    rows = {"recording, CPU": "x", "replay, CPU": "x", "recording, more memory": "MB", "stored": "KB"}
+    for (label, unit), values, target in zip(rows.items(), zip(*results, strict=True), targets, strict=True):
+        yield Figure(f"{what}: {label}", values, unit, at_most=target)
 
 
 if __name__ == "__main__":
-    main()
+    run_benchmarks(__doc__, measure)

@@ -66,6 +66,14 @@ def test_edited_bodies_come_back_as_they_were(seed):
         assert resolve(reference, lambda extents: b"".join(stored[at : at + n] for at, n in extents), 1 << 30) == body
 
 
+def test_a_growing_history_before_the_tools_is_logged_about_once():
+    log, tools = ChunkLog(), OTHERS[0][:8]
+    for turn in range(1, TURNS + 1):
+        log.put(body := json.dumps({"messages": ONE[:turn], "tools": tools}).encode())
+        log.put(b"the answer, which parts one request's extents from the next: %d" % turn)
+    assert log.size < 1.4 * len(body)
+
+
 def test_a_repeated_body_adds_nothing():
     log, body = ChunkLog(), random.Random(0).randbytes(50_000)
     first = log.put(body)

@@ -133,18 +133,20 @@ class Call:
             session.last_passed = self
         if not session.journal:
             return
-        event = {"type": "outcome", "step": self.id, "channel": channel, "at": session.elapsed()}
-        event |= {name: True for name, flag in flags.items() if flag}
-        encoder = encoder or session.encoder()
+        event: dict[str, Any] = {"type": "outcome", "channel": channel}
+        for name, flag in flags.items():
+            if flag:
+                event[name] = True
         if error is not None:
-            event["error"] = encoder.encode(error)
+            event["error"] = (encoder or session.encoder()).encode(error)
         elif type(value) is bytes and channel != "result":
             event["size"] = len(value)
             session.journal.data(self.id, channel, value)
         else:
-            stored = encoder.encode(value)
+            stored = (encoder or session.encoder()).encode(value)
             text = "" if channel == "head" else encode_json(stored)
             event |= {"value": stored} if len(text) <= _MAX_INLINE else {"body": text.encode()}
+        event["step"], event["at"] = self.id, session.elapsed()
         session.journal.add(event)
 
     def copy(self, outcome: Outcome, *, overtook: bool = False) -> None:

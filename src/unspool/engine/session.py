@@ -199,13 +199,13 @@ class Session:
         with self.journal.lock:
             number = self._next_number(scope.call)
             call = Call(scope, step or self.new_step(), request.kind, request.name, number, site)
-            event = {"type": "begin", "step": call.id, "number": number, "kind": call.kind, "name": call.name}
-            event |= {"lane": scope.lane, "at": self.elapsed()}
-            optional = {"parent": scope.step, "request": request.fields, "body": request.body, "site": site}
+            event = {"type": "begin", "kind": call.kind, "name": call.name, "lane": scope.lane}
+            optional = {"site": site, "request": request.fields, "body": request.body, "parent": scope.step}
+            event |= {field: value for field, value in (optional | provenance).items() if value}
             self._open[call.id] = call
             if scope.call and call.kind == "command":
                 scope.call.begun.append(lambda: not call.ended)
-            self.journal.add(event | {field: value for field, value in (optional | provenance).items() if value})
+            self.journal.add(event | {"number": number, "step": call.id, "at": self.elapsed()})
             self.journal.flush()  # before the effect, so that a killed run shows what it had set in motion
         return call
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from unspool.formats import addresses, schemas
 from unspool.formats.loose import table
-from unspool.model.prefixes import RecentTexts
+from unspool.model.prefixes import RecentTexts, common_suffix
 
 # Inside a JSON string these quotes would be escaped, so a match is a key, though perhaps a nested one.
 _KEYS = re.compile(rb'"(model|messages|tools|functions|prompt|stream|options|anthropic_version)"\s{0,8}:\s{0,8}')
@@ -29,7 +29,7 @@ class Detector:
     """An agent resends its history and its tools on each call, so what was found in them is remembered."""
 
     def __init__(self) -> None:
-        self._keys = RecentTexts[list[tuple[bytes, int]]]()
+        self._keys = RecentTexts[tuple[bytes, list[tuple[bytes, int]]]]()
         self._tools: dict[bytes, Tools] = {}
 
     def model_call(self, method: str, path: str, body: bytes) -> ModelCall | None:
@@ -47,10 +47,16 @@ class Detector:
     def _find_keys(self, body: bytes) -> list[tuple[bytes, int]]:
         """Each key with the place of its value."""
         shared, earlier = self._keys.take(body)
-        keys = [(key, at) for key, at in earlier or () if at < shared]
+        last_body, last_keys = earlier or (b"", [])
+        keys = [(key, at) for key, at in last_keys if at < shared]
         start = max(shared - _LONGEST_KEY, keys[-1][1] if keys else 0)
-        keys += [(found[1], found.end()) for found in _KEYS.finditer(body, start)]
-        self._keys.keep(body, keys)
+        # Beyond this place, a key lies wholly in the ending that the two share.
+        known = len(body) - common_suffix(memoryview(body)[shared:], last_body) + _LONGEST_KEY
+        found = _KEYS.finditer(body, start, known + _LONGEST_KEY)
+        keys += [(each[1], each.end()) for each in found if each.end() <= known]
+        moved = len(body) - len(last_body)
+        keys += [(key, at + moved) for key, at in last_keys if at + moved > known]
+        self._keys.keep(body, (body, keys))
         return keys
 
     def _tool_list(self, body: bytes, start: int) -> Tools:

@@ -12,18 +12,22 @@ from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
-from unspool.model.prefixes import RecentTexts
+from unspool.model.prefixes import RecentTexts, common_suffix
 
 # Bytes map to three pseudo-random symbols, and a chunk ends at a fixed run of five: one place in 243.
 # `bytes.translate` and `bytes.find` then do the work of a rolling hash at C speed.
 _SYMBOLS = bytes(sha256(bytes([byte])).digest()[0] % 3 for byte in range(256))
 _ANCHOR = bytes([0, 1, 2, 2, 1])
-_MIN_CHUNK, _MAX_CHUNK = 128, 4096
-_MAX_KNOWN = 100_000  # chunks in each of two generations: about 40 MB of content in 15 MB of memory
-_MAX_INLINE = 4  # extents; a longer list is itself stored as a body
+_MIN_CHUNK, _MAX_CHUNK = 64, 4096
+_MAX_KNOWN = 100_000  # chunks in each of two generations: about 30 MB of content in 15 MB of memory
+_MAX_INLINE = 40  # extents; a longer list is itself stored as a body
+_EXTENT_SIZE = 16
+_LIST_ANCHORS = bytes(byte % 13 for byte in range(256))  # a list's chunk ends where an offset's last byte gives 0
+_MIN_LIST_CHUNK, _MAX_LIST_CHUNK = 6, 64  # extents
 
 
 class _Cut(NamedTuple):
+    body: bytes
     ends: list[int]  # of each chunk, in the body
     extents: list[int]  # offset, length, offset, length, ... in the log
     extent_ends: list[int]  # of each extent, in the body
@@ -43,7 +47,7 @@ class ChunkLog:
         """A reference to `body`: its size, the depth of indirection, then extents."""
         depth, extents = 0, self._extents(body)
         while len(extents) > 2 * _MAX_INLINE:
-            depth, extents = depth + 1, self._extents(struct.pack(f">{len(extents)}Q", *extents))
+            depth, extents = depth + 1, self._list_extents(struct.pack(f">{len(extents)}Q", *extents))
         return [len(body), depth, *extents]
 
     def take_fresh(self) -> bytes:
@@ -51,12 +55,14 @@ class ChunkLog:
         return b"".join(fresh)
 
     def _extents(self, body: bytes) -> list[int]:
-        cut = self._resume(body)
+        cut, new_until = self._resume(body)
         base = position = cut.ends[-1] if cut.ends else 0
         symbols = body[base:].translate(_SYMBOLS)
         while position < len(body):
             found = symbols.find(_ANCHOR, position - base + _MIN_CHUNK, position - base + _MAX_CHUNK)
             end = base + found if found >= 0 else min(position + _MAX_CHUNK, len(body))
+            if position < new_until < end:  # the next body will add to it there, and can then take this chunk over
+                end = new_until
             offset = self._place(body[position:end])
             if cut.extents and cut.extents[-2] + cut.extents[-1] == offset:
                 cut.extents[-1] += end - position
@@ -69,16 +75,33 @@ class ChunkLog:
         self._recent.keep(body, cut)
         return cut.extents
 
-    def _resume(self, body: bytes) -> _Cut:
-        """Take over the cuts of a recent body as far as it begins like this one, which saves hashing it again."""
+    def _list_extents(self, packed: bytes) -> list[int]:
+        """A list is mostly zero bytes, in which the anchor of a text is too rare. It is cut between its extents."""
+        symbols = packed[7::_EXTENT_SIZE].translate(_LIST_ANCHORS)
+        extents: list[int] = []
+        start = 0
+        while start < len(symbols):
+            found = symbols.find(0, start + _MIN_LIST_CHUNK, start + _MAX_LIST_CHUNK)
+            end = found if found >= 0 else start + _MAX_LIST_CHUNK
+            chunk = packed[start * _EXTENT_SIZE : end * _EXTENT_SIZE]
+            extents += self._place(chunk), len(chunk)
+            start = end
+        return extents
+
+    def _resume(self, body: bytes) -> tuple[_Cut, int]:
+        """Take over the cuts of a recent body as far as it begins like this one, which saves hashing it again.
+
+        With them comes the place from which the two end alike.
+        """
         shared, like = self._recent.take(body)
-        ends = like.ends[: bisect_right(like.ends, shared - len(_ANCHOR))] if like else []
+        ends = like.ends[: bisect_right(like.ends, shared)] if like else []
         if not (like and ends):
-            return _Cut([], [], [])
+            return _Cut(body, [], [], []), 0
         whole = bisect_right(like.extent_ends, ends[-1] - 1)
         extents = like.extents[: 2 * whole + 2]
         extents[-1] -= like.extent_ends[whole] - ends[-1]
-        return _Cut(ends, extents, [*like.extent_ends[:whole], ends[-1]])
+        new_until = len(body) - common_suffix(memoryview(body)[shared:], like.body)
+        return _Cut(body, ends, extents, [*like.extent_ends[:whole], ends[-1]]), new_until
 
     def _place(self, chunk: bytes) -> int:
         digest = sha256(chunk).digest()

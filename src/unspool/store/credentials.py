@@ -19,6 +19,8 @@ from unspool.store.secret_rules import Secrecy
 
 _QUERY_PAIR = r"(?<=[?&#])([^=&#]+)=([^&#]+)"
 _COOKIE = r"(^|;\s*)([^=;]+)=([^;]+)"
+_COOKIE_HEADERS, _URL_HEADERS = ("cookie", "set-cookie"), ("location", "referer", "content-location")
+_MAX_PLAIN_HEADERS = 500
 _TRIVIAL = rb"(?i)x*|\d{1,3}|true|false|yes|no|on|off|none|null"
 _MAX_HUNTED = 400  # beyond those from the environment; cookies and tokens can change on every call
 _MARGIN = 1024  # longer than a credential with its name
@@ -57,6 +59,7 @@ class Credentials:
         self._met: Counter[str] = Counter()
         self._recent = RecentTexts[bytes]()
         self._learnt: list[bytes] = []
+        self._plain_headers: set[str] = set()
         for name, value in environment.items():
             self.variable(name, value)
             self._evictable.clear()
@@ -107,7 +110,7 @@ class Credentials:
         return _text(self.scrub(_bytes(re.sub(_QUERY_PAIR, hide, url)), hide_short=True))
 
     def headers(self, headers: Iterable[Iterable[str]]) -> list[list[str]]:
-        return [[name, self._header(name.lower(), value)] for name, value in headers]
+        return [[name, value if self._is_plain(name) else self._header(name.lower(), value)] for name, value in headers]
 
     def command(self, argv: list[str]) -> list[str]:
         flags = {value: self.variable(name, value) for name, value in flag_values(argv).items() if value}
@@ -188,6 +191,8 @@ class Credentials:
         """What to store for a value met under a name. One that is distinctive is hunted from then on."""
         if level is Secrecy.NONE or has_placeholder(value):
             return value
+        if value in self._hunted:
+            return self._replace(value)
         if rules.is_credential(level, value):
             self.hunt(name, value)
             return self._replace(value)
@@ -243,14 +248,20 @@ class Credentials:
     def _secrecy(self, name: str) -> Secrecy:
         return self._ruled.get(name.lower().lstrip("-"), rules.secrecy(name))
 
+    def _is_plain(self, header: str) -> bool:
+        if header not in self._plain_headers:
+            if header.lower() in (*_COOKIE_HEADERS, *_URL_HEADERS) or self._secrecy(header.lower()) is not Secrecy.NONE:
+                return False
+            if len(self._plain_headers) < _MAX_PLAIN_HEADERS:
+                self._plain_headers.add(header)
+        return True
+
     def _header(self, name: str, value: str) -> str:
-        if name in ("cookie", "set-cookie"):
+        if name in _COOKIE_HEADERS:
             return re.sub(_COOKIE, self._cookie, value, count=1 if name == "set-cookie" else 0)
-        if name in ("location", "referer", "content-location"):
+        if name in _URL_HEADERS:
             return self.url(value)
-        if (level := self._secrecy(name)) is Secrecy.NONE:
-            return value
-        scheme, space, rest = value.partition(" ")
+        level, (scheme, space, rest) = self._secrecy(name), value.partition(" ")
         if space and scheme.lower() == "basic":
             with suppress(ValueError):
                 self._judge("password", Secrecy.CERTAIN, binascii.a2b_base64(rest).partition(b":")[2])

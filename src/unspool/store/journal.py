@@ -2,6 +2,8 @@
 
 Events wait in memory until `flush`, which the recorder calls as each step begins and ends. A fault
 stops the journal and is reported once; it never reaches the program.
+
+An event's fields that change each time, such as `step` and `at`, come last, so that deflate finds long repeats.
 """
 
 from __future__ import annotations
@@ -26,6 +28,9 @@ _MAX_WAITING = 4096  # events and values; a kilobyte of a body counts as one
 _STREAM_AGE = 1.0  # seconds for which an open stream's bytes may be missing from the file
 _STREAM_SIZE = 1 << 20
 _PROMPT_PURGES = 8  # each reads the file again; later ones wait for the end
+_NUMBER_SOURCES = frozenset({"clock", "wait", "spawn", "random"})
+_OF_A_STEP = frozenset({"outcome", "data", "end", "wake"})
+_PLAIN_FIELDS = frozenset({"type", "step", "channel", "at", "size", "body", "state", "ticket", "overtook", "timed_out"})
 _write = os.write
 
 
@@ -107,7 +112,7 @@ class Journal:
             if "body" in more or source.startswith("env"):
                 del self._readings[source, key, lane, step]
             where = _present({"key": key, "lane": lane, "step": step})
-            self.add({"type": "reading", "source": source, "values": values} | where | more)
+            self.add({"type": "reading", "source": source, **where, "values": values, **more})
 
     def output(self, target: str, step: int | None, data: bytes) -> None:
         with self.lock:
@@ -141,7 +146,7 @@ class Journal:
             for stream in self._streams.pop(step, {}).values():
                 self._guarded(partial(self._release, step, stream, final=True))
                 details = details | stream.details
-            event = {"type": "end", "step": step, "at": at, "state": state}
+            event = {"type": "end", "state": state, "step": step, "at": at}
             self._events.append(event | {"details": details} if details else event)
             if self.writes_each_step:
                 self.flush()
@@ -198,7 +203,7 @@ class Journal:
     def _release(self, step: int, stream: HeldStream, *, final: bool) -> None:
         self._hide_in_fields()
         for channel, body in stream.take(self._credentials, final=final).items():
-            self._events.append({"type": "data", "step": step, "channel": channel, "body": body})
+            self._events.append({"type": "data", "channel": channel, "step": step, "body": body})
             self._waiting += len(body) >> 10
         stream.since = monotonic()
 
@@ -228,7 +233,7 @@ class Journal:
         """Replace what is a credential by its place: headers, URLs, variables and the entries of files."""
         credentials = self._credentials
         events, self._hidden = self._events[self._hidden :], len(self._events)
-        for event in events:
+        for event in filter(_has_text, events):
             for part in ("request", "value"):
                 message = event.get(part)
                 if isinstance(message, dict) and "headers" in message and event.get("channel", "head") == "head":
@@ -271,15 +276,24 @@ class Journal:
 
     def _scrub(self, events: list[Event]) -> list[Event]:
         bodies = [event.pop("body", None) for event in events]
-        text = encode_json(events).encode()
-        if (clean := self._credentials.scrub(text)) != text:
-            events = json.loads(clean)
+        if places := [place for place, event in enumerate(events) if _has_text(event)]:
+            text = encode_json([events[place] for place in places]).encode()
+            if (clean := self._credentials.scrub(text)) != text:
+                for place, event in zip(places, json.loads(clean), strict=True):
+                    events[place] = event
         for event, body in zip(events, bodies, strict=True):
             if body is not None:
                 event["body"] = self._credentials.scrub(body, hide_short=event["type"] in ("begin", "made", "input"))
                 if event["type"] == "begin" and event["body"] != body:
                     event["rewritten"] = True
         return events
+
+
+def _has_text(event: Event) -> bool:
+    """Most events have only numbers, and words that are ours or name a function."""
+    if event["type"] == "reading":
+        return event["source"] not in _NUMBER_SOURCES
+    return event["type"] not in _OF_A_STEP or not _PLAIN_FIELDS.issuperset(event)
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
