@@ -259,6 +259,12 @@ def test_the_access_log_is_one_chain_for_all_writers(archive, put):
     assert not archive.access(LogQuery(head="0" * 64))["intact"]
 
 
+def test_the_details_of_an_entry_can_have_any_names(archive, put):
+    archive.log("export", [put().id], details := {"store": "a", "action": "b", "runs": "c"})
+    (entry,) = archive.access(LogQuery(actions=["export"]))["entries"]
+    assert entry["details"].items() >= details.items()
+
+
 def test_results_are_kept_in_order(archive):
     results = [{"created": f"2026-03-0{day}T00:00:00+00:00", "warnings": []} for day in (1, 2, 3)]
     for result in results:

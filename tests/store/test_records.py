@@ -1,6 +1,7 @@
 import threading
 
 from unspool.store import records
+from unspool.store.files import rewrite
 
 
 def test_a_record_waits_for_a_rewrite_and_is_not_lost(tmp_path, monkeypatch):
@@ -10,7 +11,7 @@ def test_a_record_waits_for_a_rewrite_and_is_not_lost(tmp_path, monkeypatch):
     with records.frozen(tmp_path):
         writer.start()
         assert waiting.wait(60)
-        records.rewrite(path, b'{"type": "tags", "n": 1}\n')
+        rewrite(path, b'{"type": "tags", "n": 1}\n')
     rewritten.set()
     writer.join()
     assert [each["n"] for each in records.records(path, "tags")] == [1, 2]

@@ -1,10 +1,13 @@
 """Reading exports, and the runs that come of them."""
 
 import json
+from contextlib import contextmanager
 from importlib.resources import files
 
 from jsonschema import Draft202012Validator
 
+from unspool.analysis.redaction.copying import temporary_copy
+from unspool.analysis.redaction.redactor import project_redactor
 from unspool.store.reader import RunFile
 
 SCHEMA = json.loads((files("unspool") / "exchange/exports/run.schema.json").read_text())
@@ -30,3 +33,9 @@ def contents(path):
 def header(path):
     with RunFile(path) as file:
         return file.header()
+
+
+@contextmanager
+def redacted_copy(path, store):
+    with RunFile(path) as file, temporary_copy(file, None, project_redactor(store)) as copy:
+        yield copy

@@ -67,8 +67,7 @@ def received(step: Step) -> bytes:
 
 
 def _decoded(body: bytes, coding: str | None) -> bytes:
-    # Only these decoders stop at a limit. The recorder stores what the others decode as `plain`.
-    if coding and all(codings.is_standard(name.strip()) for name in coding.lower().split(",")):
+    if coding and codings.is_bounded(coding.lower()):  # the recorder stores what the others decode as `plain`
         return b"".join(codings.decode(coding.lower(), [body]) or [body])
     return body
 

@@ -9,11 +9,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from unspool.analysis.views import STATUSES, RunInfo
+from unspool.model.durations import seconds_in
 from unspool.model.errors import UnspoolError
 from unspool.store.archive import Query
 
-_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|w)(?: ago)?")
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 _WHOLE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
 
@@ -77,8 +76,9 @@ def fits(info: RunInfo, query: Query) -> bool:
 def moment(text: str, *, end_of_day: bool = False) -> datetime:
     word = text.strip().lower()
     try:
-        if age := _AGE.fullmatch(word):
-            return datetime.now(UTC) - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])
+        # Here `m` can stand for minutes: a slip only gives a shorter list.
+        if (age := seconds_in(re.sub("m$", "min", word.removesuffix(" ago")))) is not None:
+            return datetime.now(UTC) - timedelta(seconds=age)
         if word in _DAYS_BACK:
             word = (datetime.now().date() - timedelta(days=_DAYS_BACK[word])).isoformat()
         given = datetime.fromisoformat(word.upper())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from pathlib import Path
 from time import sleep
 
 from unspool.analysis.views import Printable
+from unspool.archives.admission import unnamed
 from unspool.archives.backend import Viewer, open_backend
 from unspool.archives.folder import FolderArchive
 from unspool.archives.grants import DEFAULT_PROJECT, check_project
@@ -164,12 +164,11 @@ class _Copier:
             reasons = {hold["reason"] or f"the hold {hold['id']} of {self._source.location}" for hold in holds}
             if self._receipts.has(run_id, version := self._receipts.source_version(run_id)):
                 return False, reasons
-            is_new = self._target.upload(path, self._source.download(run_id, path))
+            with unnamed(path):
+                is_new = self._target.upload(path, self._source.download(run_id, path))
             with suppress(UnspoolError):  # it has arrived, and another try would count it as already there
                 self._receipts.add(run_id, version)
             return is_new, reasons
-        except UnspoolError as error:
-            raise type(error)(str(error).replace(os.fspath(path), "the run")) from None
         finally:
             path.unlink(missing_ok=True)
 

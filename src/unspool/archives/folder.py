@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import shutil
@@ -17,20 +16,22 @@ from pathlib import Path
 
 from unspool.analysis.listing import list_runs
 from unspool.analysis.redaction.redactor import Redactor, project_redactor
-from unspool.archives.admission import admit, checked_keys, scope_of
+from unspool.archives.admission import admit, checked_keys, not_redacted_yet, scope_of
 from unspool.archives.backend import Backend, ProjectArchive, Viewer
 from unspool.archives.grants import DEFAULT_PROJECT, Grant, check_project
 from unspool.experiments.retention import deleting, erasing, holding, pruning
+from unspool.experiments.retention.removal import UPLOADING
 from unspool.model.errors import RunFileError
 from unspool.store import reprotect
 from unspool.store.access_log import access_report, acting_as, log_access, log_path
 from unspool.store.archive import ConflictError, Json, LogQuery, Query, UnavailableError, is_plain_id
 from unspool.store.catalog import stamp_of
+from unspool.store.files import locked, rewrite, sync, try_lock
 from unspool.store.folder import Store
 from unspool.store.maintenance import maintaining
 from unspool.store.notes import merge_notes, notes_path, stored_notes
 from unspool.store.reader import RunFile
-from unspool.store.records import add_record, frozen, records, rewrite, sync
+from unspool.store.records import add_record, frozen, records
 from unspool.store.results import keep_result, kept_results
 
 
@@ -58,7 +59,8 @@ class FolderArchive(ProjectArchive):
 
     def upload(self, path: Path, notes: Sequence[Json] = ()) -> bool:
         run = admit(path)
-        with tempfile.NamedTemporaryFile(dir=self._store.folder("runs"), prefix=".uploading-") as draft:
+        with tempfile.NamedTemporaryFile(dir=self._store.folder("runs"), prefix=UPLOADING) as draft:
+            try_lock(draft.fileno())  # which tells it from the draft of a killed upload
             shutil.copyfile(path, draft.name)
             os.fsync(draft.fileno())
             if not self._store.has(run.id):  # first, so that no kill leaves the run without them
@@ -71,9 +73,8 @@ class FolderArchive(ProjectArchive):
         if not is_new:
             if run.digest not in (digests := self._digests_of(run.id)):
                 raise ConflictError(f"{self.location} has another run with the id {run.id}")
-            if run.digest != digests[0]:  # the notes that were redacted with the run stay so
-                times = [(note["type"], note.get("at")) for note in stored_notes(self._store, run.id)]
-                notes = [note for note in notes if (note["type"], note.get("at")) not in times]
+            if run.digest != digests[0]:
+                notes = not_redacted_yet(notes, stored_notes(self._store, run.id))
         sync(self._store.path / "runs")
         merge_notes(self._store, run.id, notes)
         return is_new
@@ -200,14 +201,12 @@ class FolderBackend(Backend):
         return {"runs": count - len(problems), "problems": problems}
 
     def is_due(self, chore: str, every: float) -> bool:
-        with open(self._store.folder("team") / f"{chore}.done", "a+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            file.seek(0)
+        with locked(self._store.folder("team") / f"{chore}.done", os.O_RDWR | os.O_CREAT) as done:
             with suppress(ValueError):
-                if 0 <= time.time() - float(file.read()) < every:
+                if 0 <= time.time() - float(os.read(done, 64)) < every:
                     return False
-            file.truncate(0)
-            file.write(json.dumps(time.time()))
+            os.ftruncate(done, 0)
+            os.pwrite(done, json.dumps(time.time()).encode(), 0)
         return True
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ ROLES = ("recorder", "viewer", "engineer", "auditor", "admin")
 EVERY = "*"
 DEFAULT_PROJECT = "default"
 
-_PROJECT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+PROJECT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,5 +80,5 @@ def digest_of(token: str) -> str:
 
 
 def check_project(name: str) -> None:
-    if not _PROJECT.fullmatch(name):
+    if not PROJECT_NAME.fullmatch(name):
         raise UnspoolError(f"a project cannot be named {name[:70]!r}; use up to 63 small letters, digits, - and _")

@@ -6,11 +6,11 @@ An entry is a digest of a run's id and its versions on both sides, so a change o
 from __future__ import annotations
 
 import json
-import os
 from contextlib import suppress
 from hashlib import sha256
 
 from unspool.store.archive import Archive
+from unspool.store.files import private
 from unspool.store.remote.client import Server
 from unspool.store.remote.home import state_folder
 
@@ -35,7 +35,7 @@ class Receipts:
         if entry := self._entry(run_id, source_version):
             with suppress(OSError):
                 self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                with open(self._path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                with open(self._path, "ab", opener=private) as file:
                     file.write(entry + b"\n")
 
     def _entry(self, run_id: str, source_version: str | None) -> bytes | None:

@@ -23,6 +23,7 @@ from unspool.store.notes import all_notes, as_stored
 from unspool.store.results import unquoted
 
 _PAGE = 200
+_BOOKKEEPING = ("type", "created")
 _WITHOUT_CONTENT = ("id", "status", "created", "parent", "step_count")
 
 
@@ -49,7 +50,7 @@ class RedactedArchive(Archive):
             )
 
     def results(self, kind: str, limit: int | None = None) -> list[Json]:
-        return [_texts_redacted(unquoted(each), self._redactor()) for each in self._whole.results(kind, limit)]
+        return [self._redactor().record(unquoted(each), but=_BOOKKEEPING) for each in self._whole.results(kind, limit)]
 
     def log(self, action: str, runs: Sequence[str], details: Json) -> None:
         self._whole.log(action, runs, details)
@@ -100,22 +101,11 @@ def write_copy(
         with (place := Place(scratch, path, run_id)).open(logged=False) as file:
             events = tagged(place, list(file.events()), redactor)
             write_events(events, str(target), redactor, file.envelope if encrypted else None)
-            notes = [
-                _texts_redacted(note, redactor) for note in all_notes(scratch, run_id) if note["type"] == "incident"
-            ]
+            incidents = (note for note in all_notes(scratch, run_id) if note["type"] == "incident")
+            notes = [redactor.record(note, but=_BOOKKEEPING) for note in incidents]
             key = file.key if encrypted else None
     except RunLockedError as error:
         raise RunLockedError(str(error).replace(str(path), f"run {run_id}")) from None
     except RunFileError:  # what is wrong with it may quote it
         raise RunFileError(f"run {run_id} is damaged, so it cannot be redacted; see `unspool verify`") from None
     return [as_stored(note, key) for note in notes]
-
-
-def _texts_redacted(record: Json, redactor: Redactor) -> Json:
-    """Only its texts: a detector could take a time for a telephone's number."""
-    texts = {
-        name: value
-        for name, value in record.items()
-        if name not in ("type", "created") and isinstance(value, str | list | dict)
-    }
-    return record | dict(zip(texts, redactor.value(texts).values(), strict=True))

@@ -13,6 +13,7 @@ from unspool.exchange import otlp
 from unspool.formats import loose, otlp_protobuf
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
+from unspool.store.remote.connecting import plain_opener
 
 _PATIENCE = 30.0
 _WAITS = (0.5, 2.0)  # before each further try
@@ -80,11 +81,7 @@ def _headers() -> dict[str, str]:
 
 
 def _post(url: str, headers: dict[str, str], body: bytes) -> bytes:
-    # It has no handler for redirects, which would take the headers to another host.
-    opener = urllib.request.OpenerDirector()
-    for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
-        opener.add_handler(handler())
-    waits = list(_WAITS)
+    opener, waits = plain_opener(), list(_WAITS)
     while True:
         try:
             with opener.open(urllib.request.Request(url, body, headers), timeout=_PATIENCE) as response:

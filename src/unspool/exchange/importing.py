@@ -14,9 +14,9 @@ from typing import IO
 
 from unspool.analysis.views import Printable
 from unspool.exchange.decoding.files import UNKNOWN
-from unspool.exchange.keys import Known, key_of
+from unspool.exchange.known import Known, key_of
 from unspool.exchange.routing import NO_TRACE, read_file, surprise
-from unspool.exchange.trace_writer import write_trace
+from unspool.exchange.trace_writer import usable_name, write_trace
 from unspool.experiments.new_run import check_name
 from unspool.formats.traces.pieces import Piece, Pool
 from unspool.formats.traces.reader import SURPRISES, Fault, OwnRun
@@ -27,12 +27,11 @@ from unspool.store.credentials import Credentials
 from unspool.store.folder import Store
 from unspool.store.keys.policy import project_policy
 from unspool.store.settings import find_root, load_settings
-from unspool.store.tags import change_tags
+from unspool.store.tags import change_tags, check_tags
 
 Source = str | os.PathLike[str] | IO[bytes]
 
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".pb", ".binpb", ".protobuf", ".bin", ".otlp", ".spool")
-_LONGEST_NAME = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,11 +92,7 @@ class Importer:
         progress: Callable[[str, int], None] = lambda file, runs: None,
     ) -> None:
         check_name(name)
-        for key, value in (tags or {}).items():
-            if not isinstance(key, str) or not isinstance(value, str) or not key or "=" in key:
-                raise UnspoolError(
-                    f"{key!r}={value!r} is not a tag; give a key with no '=' in it, and a value, as text"
-                )
+        check_tags(tags or {})
         settings = load_settings(root := find_root(os.getcwd()))
         self._policy = project_policy(root)
         self._credentials = Credentials(os.environ, settings.secrets, settings.not_secrets)
@@ -232,9 +227,7 @@ class Importer:
     def _write(self, trace: Trace, path: str, key: str, known: Known) -> tuple[str, bool]:
         is_file = not trace.place and os.path.isfile(path)
         stem = os.path.splitext(os.path.basename(path).removesuffix(".gz"))[0] if is_file else ""
-        own_name = " ".join((trace.name or stem).split())[:_LONGEST_NAME]
-        name = self._name or (own_name if own_name.isprintable() and own_name != "latest" else "")
-        trace = replace(trace, name=name or None, tags=trace.tags | self._tags)
+        trace = replace(trace, name=self._name or usable_name(trace.name or stem), tags=trace.tags | self._tags)
         source = os.path.basename(path) + f", {trace.place}" * bool(trace.place)
         run_id = known.by_key[key] = write_trace(
             self._store,

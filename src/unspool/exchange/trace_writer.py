@@ -17,6 +17,7 @@ from unspool.model.run import Event
 from unspool.model.values import Encoder
 from unspool.model.version import VERSION
 from unspool.store.credentials import Credentials
+from unspool.store.files import replacing
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
 from unspool.store.keys.data_key import Protection
@@ -29,6 +30,7 @@ _PATHS = {
     "openai-responses": "/v1/responses",
     "anthropic-messages": "/v1/messages",
 }
+_LONGEST_NAME = 120
 _JSON = [["content-type", "application/json"]]
 
 
@@ -44,21 +46,26 @@ def write_trace(
 ) -> str:
     """Store the trace as a new run, and return its id. It has no stamp: nobody here saw it happen."""
     credentials = credentials.twin() if credentials else Credentials(os.environ)
-    with holding(protection) as envelope, store.new_run(run_id) as (run_id, path):
-        draft = path.with_name(f"{path.name}.importing")
+    with (
+        holding(protection) as envelope,
+        store.new_run(run_id) as (run_id, path),
+        replacing(path, "importing") as draft,
+    ):
+        journal = Journal(str(draft), RunWriter.create(str(draft), envelope), credentials, on_fault=_refuse)
         try:
-            journal = Journal(str(draft), RunWriter.create(str(draft), envelope), credentials, on_fault=_refuse)
-            try:
-                journal.writes_each_step = False
-                _Events(trace, journal).write(run_id, source, key)
-                journal.seal()
-            finally:
-                journal.open = False
-                journal.close()
-            draft.replace(path)
+            journal.writes_each_step = False
+            _Events(trace, journal).write(run_id, source, key)
+            journal.seal()
         finally:
-            draft.unlink(missing_ok=True)
+            journal.open = False
+            journal.close()
     return run_id
+
+
+def usable_name(given: str | None) -> str | None:
+    """What a trace calls itself, as a run's name. None if no run can have it."""
+    name = " ".join((given or "").split())[:_LONGEST_NAME]
+    return name if name and name.isprintable() and name != "latest" else None
 
 
 def _refuse(error: BaseException) -> None:

@@ -59,6 +59,15 @@ def text_headers(data: bytes, frame: Frame) -> dict[str, str]:
 def event_frame(name: str, payload: bytes) -> bytes:
     pairs = {b":event-type": name.encode(), b":content-type": b"application/json", b":message-type": b"event"}
     headers = b"".join(bytes([len(k)]) + k + struct.pack(">BH", _TEXT, len(v)) + v for k, v in pairs.items())
+    return _framed(headers, payload)
+
+
+def with_payload(data: bytes, frame: Frame, payload: bytes) -> bytes:
+    """A frame of `data` with its own headers, and this payload."""
+    return _framed(data[frame.start + _PRELUDE : frame.payload_start], payload)
+
+
+def _framed(headers: bytes, payload: bytes) -> bytes:
     sizes = struct.pack(">II", _PRELUDE + len(headers) + len(payload) + _CHECKSUM, len(headers))
     frame = sizes + crc32(sizes).to_bytes(4) + headers + payload
     return frame + crc32(frame).to_bytes(4)

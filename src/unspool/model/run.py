@@ -212,6 +212,11 @@ def status_of(finish: Event | None, exit: Event | None) -> str:
     return "ok" if exit["status"] == 0 else "failed"
 
 
+def with_bodies_read(events: Iterable[Event]) -> Iterator[Event]:
+    """As a writer takes them: each `Body` as its bytes, one at a time."""
+    return (event | {"body": event["body"].read()} if "body" in event else event for event in events)
+
+
 def assemble(events: Iterable[Event]) -> Recording:
     """Gather events, their bodies already turned into `Body`. Events of steps that began earlier are passed over."""
     run = Recording()

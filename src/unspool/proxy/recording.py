@@ -35,7 +35,7 @@ from unspool.store.writer import RunWriter
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".py", ".rb", ".go", ".java", ".kts", ".php", ".sh", ".exs")
 
 
-class Place:
+class Setup:
     """The project, its settings and its store, as the current folder has them."""
 
     def __init__(self, upstreams: Mapping[str, str]) -> None:
@@ -50,9 +50,9 @@ class OpenRun:
     """A run that is being recorded. `proxy` is what its conditions say of the proxy."""
 
     def __init__(
-        self, place: Place, name: str | None, tags: Mapping[str, str], command: list[str], proxy: dict[str, Any]
+        self, setup: Setup, name: str | None, tags: Mapping[str, str], command: list[str], proxy: dict[str, Any]
     ) -> None:
-        settings, directory = place.settings, os.path.relpath(os.getcwd(), place.root)
+        settings, directory = setup.settings, os.path.relpath(os.getcwd(), setup.root)
         header = {"name": name, "tags": dict(tags), "command": command, "cwd": directory}
         conditions = {"settings": settings, "directory": directory, "proxy": proxy}
         known = {**os.environ, **flag_values(command)}
@@ -60,12 +60,12 @@ class OpenRun:
         with ExitStack() as resources:
             self._run = run = resources.enter_context(
                 new_run(
-                    place.store,
-                    place.root,
+                    setup.store,
+                    setup.root,
                     header,
                     conditions,
-                    protection=place.policy.for_run(tags),
-                    signer=place.signer,
+                    protection=setup.policy.for_run(tags),
+                    signer=setup.signer,
                     is_real=True,
                 )
             )
@@ -74,7 +74,7 @@ class OpenRun:
                     str(run.path), RunWriter.reopen(str(run.path), file.position()), self.credentials
                 )
             self._resources = resources.pop_all()
-        self.traffic = traffic_into(self.journal, place.root)
+        self.traffic = traffic_into(self.journal, setup.root)
 
     def close(self, status: int, at: float | None = None) -> Recorded:
         with self._resources:
@@ -114,13 +114,13 @@ def record_through_proxy(
 ) -> Recorded:
     """Run any program in the current folder, with its base URLs pointed at a proxy of its own."""
     supervisor.check_given(command)
-    place, terminals = Place(upstreams), our_terminals()
-    with Proxy(place.upstreams) as proxy:
-        facts = {"upstreams": place.upstreams, "port": proxy.port, "terminals": terminals}
-        run = OpenRun(place, name, tags, list(command), facts)
+    setup, terminals = Setup(upstreams), our_terminals()
+    with Proxy(setup.upstreams) as proxy:
+        facts = {"upstreams": setup.upstreams, "port": proxy.port, "terminals": terminals}
+        run = OpenRun(setup, name, tags, list(command), facts)
         journal, session = run.journal, run.traffic.session
         # With these, a fork finds today's key and today's provider.
-        bases = {each: os.environ.get(each) for each in map(variable_for, PROVIDERS.keys() - place.chosen.keys())}
+        bases = {each: os.environ.get(each) for each in map(variable_for, PROVIDERS.keys() - setup.chosen.keys())}
         for variable, value in sorted((dict(key_variables(run.credentials)) | bases).items()):
             journal.reading("env", variable, None, None, value)
         for event in script_events(command, session.project):
@@ -136,5 +136,5 @@ def record_through_proxy(
             status = supervisor.wait(process)
             client.drain()
         recorded = run.close(status)
-    place.store.send([recorded.id])
+    setup.store.send([recorded.id])
     return recorded

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from unspool.experiments.record import Recorded
 from unspool.model.errors import UnspoolError
-from unspool.proxy.recording import OpenRun, Place, traffic_into
+from unspool.proxy.recording import OpenRun, Setup, traffic_into
 from unspool.proxy.server import Proxy
 from unspool.proxy.traffic import Traffic
 from unspool.store.credentials import Credentials
@@ -48,9 +48,9 @@ class Standing:
         recorded: Callable[[Recorded], object],
         warn: Callable[[str], object],
     ) -> None:
-        self._place, self._tags, self._idle, self._recorded, self._warn = Place(upstreams), tags, idle, recorded, warn
-        self._place.store.folder("runs")
-        self.proxy = Proxy(self._place.upstreams, port)
+        self._setup, self._tags, self._idle, self._recorded, self._warn = Setup(upstreams), tags, idle, recorded, warn
+        self._setup.store.folder("runs")
+        self.proxy = Proxy(self._setup.upstreams, port)
         for name, url in self.proxy.upstreams.items():
             if urlsplit(url).netloc.lower() in self.proxy.hosts:
                 self.proxy.server_close()
@@ -59,7 +59,7 @@ class Standing:
                 )
         self._groups: dict[str | None, _Group] = {}
         self._lock = threading.Lock()
-        self._uploader = Uploader(self._place.store, spool_limit(), warn) if self._place.store.archive else None
+        self._uploader = Uploader(self._setup.store, spool_limit(), warn) if self._setup.store.archive else None
 
     def serve(self, should_stop: Callable[[], bool]) -> None:
         pause = threading.Event()
@@ -71,7 +71,7 @@ class Standing:
         finally:
             self._close(lambda _: True)
             if self._uploader and not self._uploader.flush(_AT_EXIT):
-                self._place.store.send([])
+                self._setup.store.send([])
 
     @contextmanager
     def _traffic_for(self, name: str | None) -> Iterator[Traffic]:
@@ -90,12 +90,12 @@ class Standing:
         try:
             if self._uploader:
                 self._uploader.check_room()
-            run = OpenRun(self._place, name, self._tags, [], facts)
+            run = OpenRun(self._setup, name, self._tags, [], facts)
         except (OSError, UnspoolError) as error:
             self._warn(f"a run passes unrecorded: {error}")
             nowhere = Journal(os.devnull, RunWriter(-1, Position()), Credentials({}))
             nowhere.open = False
-            return _Group(None, traffic_into(nowhere, self._place.root))
+            return _Group(None, traffic_into(nowhere, self._setup.root))
         return _Group(run, run.traffic)
 
     def _close(self, is_over: Callable[[_Group], bool]) -> None:

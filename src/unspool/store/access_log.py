@@ -6,14 +6,13 @@ an edit only to somebody who knows a later hash, as an audit packet does.
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import pwd
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,6 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unspool.model.errors import UnspoolError
+from unspool.store.files import locked
 
 if TYPE_CHECKING:
     from unspool.store.archive import LogQuery
@@ -87,29 +87,27 @@ def log_path(store: Store) -> Path:
     return store.path / "access" / "log.jsonl"
 
 
-def log_access(store: Store, action: str, runs: Sequence[str], **details: object) -> bool:
+def log_access(store: Store, action: str, runs: Sequence[str], /, **details: object) -> bool:
     """Append an entry, and return whether that worked. `details` must hold no content of a run and no personal data.
 
     A log that cannot be written gets a warning and stops nothing: evidence on a read-only disk must stay
     readable, and a full disk must be prunable. A store that does not exist is not created.
     """
+    details = json.loads(json.dumps(details, default=str))
     if store.archive:
         try:
-            store.archive.log(action, runs, json.loads(json.dumps(details, default=str)))
+            store.archive.log(action, runs, details)
         except UnspoolError as error:
             print(f"unspool: this {action} is not in the access log: {error}", file=sys.stderr)
             return False
         return True
     if not store.path.is_dir():
         return False
-    what = {"action": action, "runs": list(runs), "details": json.loads(json.dumps(details, default=str))}
+    what = {"action": action, "runs": list(runs), "details": details}
     try:
         store.folder("access")
-        descriptor = os.open(log_path(store), os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
+        with locked(log_path(store), os.O_RDWR | os.O_APPEND | os.O_CREAT) as descriptor:
             _append(descriptor, what)
-        finally:
-            os.close(descriptor)
     except OSError as error:
         if store.path not in _warned:
             _warned.add(store.path)
@@ -186,8 +184,6 @@ def _checked(lines: Iterable[bytes], log: AccessLog) -> Iterator[Entry]:
 
 
 def _append(descriptor: int, what: Mapping[str, Any]) -> None:
-    with suppress(OSError):  # on a file system without locks, an entry out of line is better than none
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
     size = os.fstat(descriptor).st_size
     line = line_after(_last_entry(descriptor, size), current_user(), what).encode() + b"\n"
     if size and os.pread(descriptor, 1, size - 1) != b"\n":

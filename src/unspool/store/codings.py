@@ -20,6 +20,11 @@ def is_standard(coding: str) -> bool:
     return coding in ("gzip", "x-gzip", "deflate")
 
 
+def is_bounded(coding: str) -> bool:
+    """Whether each decoder in a list such as `gzip, deflate` stops at a limit. Only the standard ones do."""
+    return all(is_standard(name.strip()) for name in coding.split(","))
+
+
 def decode(coding: str, chunks: list[bytes]) -> list[bytes] | None:
     """What each chunk decodes to, or None if there is no decoder here or the body is not as labelled."""
     for name in reversed([part.strip() for part in coding.split(",")]):

@@ -18,10 +18,10 @@ from typing import Any
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.run import Event
 from unspool.store.access_log import current_user
+from unspool.store.files import rewrite, sync
 from unspool.store.folder import Store
 from unspool.store.notes import notes
 from unspool.store.reader import RunFile
-from unspool.store.records import rewrite, sync
 from unspool.store.stamps import stamp
 
 ORIGINAL_TAGS = "original tags"  # the note in which a redacted copy has the fingerprints of the tags that it had

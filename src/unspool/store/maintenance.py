@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import fcntl
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from unspool.model.errors import UnspoolError
+from unspool.store.files import locked
 from unspool.store.folder import Store
 
 
 @contextmanager
 def maintaining(store: Store) -> Iterator[None]:
     """Waits for its turn, and cannot be nested. Hold it for one run at a time, so that nobody waits long."""
-    try:
-        descriptor = os.open(store.folder("runs"), os.O_RDONLY)
-    except OSError as error:
-        raise UnspoolError(f"cannot change the store {store.path} ({error.strerror}); check its rights") from None
-    try:
-        with suppress(OSError):  # a file system without locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    with ExitStack() as held:
+        try:
+            held.enter_context(locked(store.folder("runs")))
+        except OSError as error:
+            raise UnspoolError(f"cannot change the store {store.path} ({error.strerror}); check its rights") from None
         yield
-    finally:
-        os.close(descriptor)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unspool.model.errors import RunFileError, RunNotFoundError
 from unspool.store.archive import Archive, Json, Query, UnavailableError, is_plain_id
+from unspool.store.files import locked, replacing, rewrite
+from unspool.store.notes import notes_path
 from unspool.store.reader import RunFile
 
 if TYPE_CHECKING:
@@ -52,15 +53,13 @@ def fetch(store: Store, archive: Archive, reference: str) -> Path:
     path = store.path_of(run_id)
     if archive.may_be_away and is_only_here(store, run_id):  # it may be a refused run, and our only copy
         return path
-    with _marker(store, run_id) as marker:
+    # Locked, since a page asks for one run many times at once.
+    with locked(store.folder("fetched") / run_id, os.O_RDWR | os.O_CREAT) as marker:
         if os.pread(marker, 256, 0) != version.encode() or not path.exists():
             os.ftruncate(marker, 0)
-            (draft := store.folder("runs") / f"{path.name}.fetching").unlink(missing_ok=True)
-            try:
+            store.folder("runs")
+            with replacing(path, "fetching") as draft:
                 write_notes(store, run_id, archive.download(run_id, draft))
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
             os.pwrite(marker, version.encode(), 0)
         os.utime(marker)
     return path
@@ -103,14 +102,11 @@ def fetch_family(store: Store, archive: Archive, run_id: str) -> list[str]:
 
 
 def write_notes(store: Store, run_id: str, notes: Sequence[Json]) -> None:
-    path = store.folder("notes") / f"{run_id}.jsonl"
-    if not notes:
-        path.unlink(missing_ok=True)
-        return
-    draft = path.with_name(f"{path.name}.fetching")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write("".join(f"{json.dumps(note)}\n" for note in notes).encode())
-    draft.replace(path)
+    store.folder("notes")
+    if notes:
+        rewrite(notes_path(store, run_id), "".join(f"{json.dumps(note)}\n" for note in notes).encode(), durably=False)
+    else:
+        notes_path(store, run_id).unlink(missing_ok=True)
 
 
 def forget_unused(store: Store, seconds: float) -> None:
@@ -151,17 +147,5 @@ def _unsent_parents(store: Store) -> dict[str, str | None]:
 
 def drop(store: Store, run_id: str) -> None:
     marks = (store.path / folder / run_id for folder in ("fetched", "outbox", "refused"))
-    for path in (store.path_of(run_id), store.path / "notes" / f"{run_id}.jsonl", *marks):
+    for path in (store.path_of(run_id), notes_path(store, run_id), *marks):
         path.unlink(missing_ok=True)
-
-
-@contextmanager
-def _marker(store: Store, run_id: str) -> Iterator[int]:
-    """Locked, since a page asks for one run many times at once."""
-    descriptor = os.open(store.folder("fetched") / run_id, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        with suppress(OSError):  # a file system without locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
-    finally:
-        os.close(descriptor)

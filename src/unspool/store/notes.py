@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from unspool.model.errors import RunDamagedError, RunFileError
+from unspool.store.files import rewrite, sync
 from unspool.store.folder import Store
 from unspool.store.keys.data_key import DataKey
 from unspool.store.reader import RunFile
-from unspool.store.records import add_record, frozen, records, rewrite, sync
+from unspool.store.records import add_record, frozen, records
 
 Note = dict[str, Any]
 

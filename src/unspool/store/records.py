@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from unspool.store.files import locked, private
+
 _TRIES, _PAUSE = 200, 0.01  # a service's recorder adds tags too, and a suspended `prune` must not stop it
 _frozen: set[tuple[int, Path]] = set()
 
@@ -19,7 +21,7 @@ _frozen: set[tuple[int, Path]] = set()
 def add_record(path: Path, kind: str, fields: Mapping[str, Any]) -> None:
     record = json.dumps({"type": kind, "at": time.time(), **fields})
     # One appending write, so writers never interleave; the newline before it ends any torn record.
-    with _thawed(path.parent), open(path, "ab", opener=_private) as file:
+    with _thawed(path.parent), open(path, "ab", opener=private) as file:
         file.write(f"\n{record}\n".encode())
 
 
@@ -35,37 +37,16 @@ def records(path: Path, kind: str) -> Iterator[dict[str, Any]]:
                 yield record
 
 
-def rewrite(path: Path, content: bytes) -> None:
-    """After a crash or a power cut, the file is as it was or as it should be. Its writers must take turns."""
-    draft = path.with_name(f"{path.name}.rewriting")
-    with open(draft, "wb", opener=_private) as file:
-        file.write(content)
-    sync(draft)
-    draft.replace(path)
-    sync(path.parent)
-
-
-def sync(path: Path) -> None:
-    """Bring a file, or the names in a folder, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 @contextmanager
 def frozen(folder: Path) -> Iterator[None]:
     """Others wait with their records until the block ends, so that a rewrite loses none. Keep it short."""
-    descriptor, own = os.open(folder, os.O_RDONLY), (threading.get_ident(), folder)
-    try:
-        with suppress(OSError):  # a file system without locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    own = threading.get_ident(), folder
+    with locked(folder):
         _frozen.add(own)
-        yield
-    finally:
-        _frozen.discard(own)
-        os.close(descriptor)
+        try:
+            yield
+        finally:
+            _frozen.discard(own)
 
 
 @contextmanager
@@ -84,7 +65,3 @@ def _thawed(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

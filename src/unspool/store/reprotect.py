@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
+from unspool.model.run import with_bodies_read
 from unspool.store import frames
+from unspool.store.files import private, replacing
 from unspool.store.keys.data_key import Envelope, Protection
 from unspool.store.reader import RunFile
-from unspool.store.records import sync
 from unspool.store.writer import RunWriter
 
 
@@ -21,7 +21,7 @@ def rewrap(file: RunFile, protection: Protection) -> None:
 
 
 def replace_keys(file: RunFile, envelope: Envelope) -> None:
-    with open(file.path, "rb") as old, _Draft(file.path) as draft, open(draft, "wb", opener=_private) as new:
+    with open(file.path, "rb") as old, _draft_of(file) as draft, open(draft, "wb", opener=private) as new:
         frames.read_keys(old, file.path)
         new.write(frames.HEADER + frames.pack_keys(envelope.encode()))
         shutil.copyfileobj(old, new)
@@ -29,30 +29,12 @@ def replace_keys(file: RunFile, envelope: Envelope) -> None:
 
 def encrypt(file: RunFile, protection: Protection | Envelope) -> None:
     """Write a run that is in the clear anew. It gets another digest."""
-    events = (event | {"body": event["body"].read()} if "body" in event else event for event in file.events())
-    with _Draft(file.path) as draft, closing(RunWriter.create(draft, protection)) as writer:
-        writer.write(events)
+    with _draft_of(file) as draft, closing(RunWriter.create(str(draft), protection)) as writer:
+        writer.write(with_bodies_read(file.events()))
         if file.verify().sealed:
             writer.seal(sync=False)
 
 
-class _Draft:
-    def __init__(self, path: str) -> None:
-        self._path, self._draft = Path(path), Path(f"{path}.rewriting")
-
-    def __enter__(self) -> str:
-        self._draft.unlink(missing_ok=True)
-        return str(self._draft)
-
-    def __exit__(self, error: object, *_: object) -> None:
-        try:
-            if error is None:
-                sync(self._draft)
-                self._draft.replace(self._path)
-                sync(self._path.parent)  # the old key may be destroyed next
-        finally:
-            self._draft.unlink(missing_ok=True)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def _draft_of(file: RunFile) -> AbstractContextManager[Path]:
+    """Durable, since the old key may be destroyed next."""
+    return replacing(Path(file.path), "rewriting", durably=True)

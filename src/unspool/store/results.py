@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from unspool.model.errors import UnspoolError
+from unspool.store.files import rewrite
 from unspool.store.folder import SUFFIX, Store
 from unspool.store.reader import RunFile
-from unspool.store.records import add_record, frozen, records, rewrite
+from unspool.store.records import add_record, frozen, records
 
 _WITHHELD = "(removed with the run's content)"
 _ENCRYPTED = "(not kept, since the run is encrypted)"

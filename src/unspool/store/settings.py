@@ -129,6 +129,11 @@ def load_settings(root: str | os.PathLike[str]) -> Settings:
     return Settings() if section is None else _check(shared, section)
 
 
+def current_settings() -> Settings:
+    """Those of the project that the current folder lies in."""
+    return load_settings(find_root(os.getcwd()))
+
+
 def read_text(path: str | os.PathLike[str], limit: int = 32 << 20, errors: str = "strict") -> str:
     """A file that the user wrote."""
     try:

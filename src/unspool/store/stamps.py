@@ -6,6 +6,7 @@ import hmac
 import os
 from contextlib import suppress
 
+from unspool.store.files import create_once
 from unspool.store.folder import Store
 
 
@@ -13,16 +14,7 @@ def stamp(store: Store, run_id: str) -> str:
     """A mark for a run's header that only this store can make."""
     with suppress(FileNotFoundError), open(os.path.join(store.path, "trust", "key"), "rb", buffering=0) as file:
         return mark(file.read(64), run_id)
-    key = store.folder("trust") / "key"
-    if not key.exists():
-        draft = key.with_name(f"key.{os.urandom(8).hex()}")
-        draft.write_bytes(os.urandom(32))
-        with suppress(FileExistsError):  # of several recorders that start at once, the first one's holds
-            try:
-                os.link(draft, key)
-            except PermissionError:  # a file system without links
-                draft.replace(key)
-        draft.unlink(missing_ok=True)
+    create_once(key := store.folder("trust") / "key", os.urandom(32))
     return mark(key.read_bytes(), run_id)
 
 

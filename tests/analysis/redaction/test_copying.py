@@ -7,10 +7,10 @@ import pytest
 
 import unspool
 from builders import chat_answer, chat_stream, recording, run_command, sse
-from support.exports import contents
+from support.exports import contents, redacted_copy
 from support.keys import Pair, readable_in
 from support.personal import SECRET, email, found_in
-from unspool.analysis.redaction.copying import redacted_copy, write_redacted
+from unspool.analysis.redaction.copying import write_redacted
 from unspool.analysis.redaction.redactor import Redactor
 from unspool.model.event_frames import event_frame
 from unspool.store.access_log import read_log

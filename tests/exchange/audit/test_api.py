@@ -9,9 +9,9 @@ import pytest
 
 from builders import flip, fork_of, recording, run_command, support_run
 from support.audits import events_of, key_pair, parts_of, report_of, rewrite, sign
+from support.exports import redacted_copy
 from support.keys import Pair, readable_in, traces_of
 from unspool import tag, verify
-from unspool.analysis.redaction.copying import redacted_copy
 from unspool.exchange.audit.api import audit, packet_of
 from unspool.model.errors import RunLockedError
 from unspool.model.verdict import Verdict

@@ -12,7 +12,7 @@ from builders import run_command, support_run
 from support.audits import events_of, key_pair, named, parts_of, rewrite, sign, zipped
 from unspool import verify
 from unspool.exchange.audit.api import packet_of
-from unspool.experiments.audit import archive, packet
+from unspool.experiments.audit import packet, zips
 from unspool.store import frames
 
 
@@ -43,16 +43,16 @@ def test_only_a_key_proves_anything(parts, pair, check, tmp_path):
     assert named(check(forged)) == [("unsigned", "manifest.sig", None)]
     unchecked = check(forged, key=None)
     assert (unchecked.intact, unchecked.signed, "proves nothing" in unchecked.notes[0]) == (True, False, True)
-    assert named(check(archive.pack((parts | {"report.html": b""}).items()), key=None)) == [
+    assert named(check(zips.pack((parts | {"report.html": b""}).items()), key=None)) == [
         ("changed", "report.html", None)
     ]
 
 
 def test_the_command(parts, pair, tmp_path):
-    (path := tmp_path / "renamed").write_bytes(archive.pack(parts.items()))
+    (path := tmp_path / "renamed").write_bytes(zips.pack(parts.items()))
     good = run_command(tmp_path / "nowhere", "verify", path, "--key", pair.public)
     assert (good.status, "is intact, and" in good.err) == (0, True)
-    path.write_bytes(archive.pack([*list(parts.items())[:-1], ("\x1b[2J", b"")]))
+    path.write_bytes(zips.pack([*list(parts.items())[:-1], ("\x1b[2J", b"")]))
     bad = run_command(tmp_path / "nowhere", "verify", path, "--key", pair.public)
     assert (bad.status, bad.err) == (1, "unspool: \\x1b[2J was added\nunspool: original.spool was removed\n")
     assert not (tmp_path / "nowhere").exists()
@@ -69,7 +69,7 @@ def test_the_packets_own_signer_cannot_swap_a_run_that_was_signed(parts, pair, c
 
 
 def test_data_around_the_zip_and_a_cut(parts, check):
-    whole = archive.pack(parts.items())
+    whole = zips.pack(parts.items())
     assert "begins with 3 bytes" in check(b"#!/" + whole).problem
     assert "ends with 3 bytes" in check(whole + b"end").problem
     assert named(check(whole + whole)) == [("added", None, None)]
@@ -114,7 +114,7 @@ def test_bombs_are_not_unpacked(parts, check):
     stream = zlib.compressobj(wbits=-15)
     payload = (stream.compress(b"{}\n" * (7 << 20)) + stream.flush(zlib.Z_SYNC_FLUSH))[:-4]
     run = frames.HEADER + frames.pack(frames.first_link(), frames.EVENTS | frames.RESTART, payload)[0]
-    assert check(archive.pack((parts | {"run.spool": run}).items())).problem == "run.spool was changed"
+    assert check(zips.pack((parts | {"run.spool": run}).items())).problem == "run.spool was changed"
 
 
 def test_what_cannot_be_judged_is_refused(parts, pair, tmp_path, monkeypatch):
@@ -128,5 +128,5 @@ def test_what_cannot_be_judged_is_refused(parts, pair, tmp_path, monkeypatch):
     run_command(tmp_path, "verify", path, "--key", pair.private).assert_refused("is a private key")
     run_command(tmp_path, "verify", path, "--key", "").assert_refused("is empty")
     with path.open("wb") as file:
-        file.truncate(archive.MAX_SIZE + 1)
+        file.truncate(zips.MAX_SIZE + 1)
     run_command(tmp_path, "verify", path).assert_refused("over the limit")

@@ -11,7 +11,7 @@ from builders import recording
 from support.audits import events_of, key_pair, named, parts_of, rewrite, sign, zipped
 from unspool import verify
 from unspool.exchange.audit.api import packet_of
-from unspool.experiments.audit import archive
+from unspool.experiments.audit import zips
 from unspool.experiments.audit.packet import manifest_of
 from unspool.store import frames
 
@@ -48,7 +48,7 @@ def case(tmp_path_factory):
         parts=parts,
         check=check,
         check_run=check_run,
-        with_run=lambda data: check(archive.pack((parts | {"run.spool": data}).items())),
+        with_run=lambda data: check(zips.pack((parts | {"run.spool": data}).items())),
         events=events_of(folder / "run.spool"),
         rewrite=lambda events, sealed=True: rewrite(folder / "forged.spool", events, sealed),
     )
@@ -103,7 +103,7 @@ def test_every_byte_of_the_zip_itself(case):
     for at in outside:
         changed = bytearray(case.packet)
         changed[at] ^= 1 << at % 8
-        assert archive.unpack(bytes(changed)).findings, at
+        assert zips.unpack(bytes(changed)).findings, at
 
 
 @seeded(150)
@@ -130,7 +130,7 @@ def test_any_part(case, data):
     else:
         suspects |= {entries[to][0]} if abs(at - to) == 1 else set()  # of two neighbours, either may have moved
         entries.insert(to, entries.pop(at))
-    found = case.check(data.draw(st.sampled_from([archive.pack, zipped]))(entries))
+    found = case.check(data.draw(st.sampled_from([zips.pack, zipped]))(entries))
     assert not found.intact
     assert suspects & {part for how, part, _ in named(found) if how == change}
 
@@ -142,7 +142,7 @@ def test_any_part_with_the_manifest_mended(case, data):
     content = listed.pop(name)
     listed |= data.draw(st.sampled_from([{}, {name: content + b" "}]))
     forged = {"manifest.txt": manifest_of(listed), "manifest.sig": case.parts["manifest.sig"]} | listed
-    assert named(case.check(archive.pack(forged.items()))) == [("changed", "manifest.txt", None)]
+    assert named(case.check(zips.pack(forged.items()))) == [("changed", "manifest.txt", None)]
 
 
 @seeded(100)

@@ -4,10 +4,11 @@ import pytest
 
 from builders import fork_of, recording, run_command
 from support.ageing import aged, child_of, everything_in, tier
-from unspool.analysis.redaction.copying import redacted_copy
+from support.exports import redacted_copy
 from unspool.experiments.retention.erasing import erase
 from unspool.experiments.retention.holding import hold, release_hold
 from unspool.store.access_log import read_log
+from unspool.store.files import locked
 from unspool.store.folder import Store
 from unspool.store.results import keep_result, kept_results
 
@@ -54,6 +55,16 @@ def test_no_byte_of_the_user_is_left(store):
     assert (result["replayed"], result["unreplayable"][other.id]) == (3, "stays")
     (entry,) = read_log(Store(store)).entries
     assert (entry["action"], entry["runs"], entry["details"]["subject"]) == ("erase", [*erased.runs], erased.subject)
+
+
+def test_the_draft_of_a_killed_upload_goes_and_that_of_a_live_one_stays(store):
+    aged(store, 1, **THEIRS)
+    killed, live = (store / "runs" / f".uploading-{name}" for name in ("killed", "live"))
+    for draft in (killed, live):
+        draft.write_text(USER)
+    with locked(live):
+        assert erase(USER, store=store).ok
+    assert (killed.exists(), live.exists()) == (False, True)
 
 
 def test_the_hash_depends_on_the_user_and_the_store(store, tmp_path):

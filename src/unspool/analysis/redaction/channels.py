@@ -89,9 +89,8 @@ class Channels:
             chunks = split(whole, details.get("plain_sizes") or [len(whole)])
         else:
             whole, sizes = _joined(packed), [inner["size"] for _, inner in step.sized.get("body", [])]
-            is_bounded = all(codings.is_standard(name.strip()) for name in coding.split(","))
             cut = split(whole, sizes) if sum(sizes) == len(whole) else [whole]
-            if not packed or not is_bounded or (decoded := codings.decode(coding, cut)) is None:
+            if not packed or not codings.is_bounded(coding) or (decoded := codings.decode(coding, cut)) is None:
                 return
             whole, chunks = b"".join(decoded), decoded
         step.data = {name: pieces for name, pieces in step.data.items() if name not in ("body", "plain")}

@@ -12,12 +12,11 @@ from pathlib import Path
 
 from unspool.analysis.redaction.decoding.scanner import Scanner
 from unspool.analysis.redaction.events import redacted_events
-from unspool.analysis.redaction.redactor import Redactor, project_redactor
+from unspool.analysis.redaction.redactor import Redactor
 from unspool.analysis.views import Printable
 from unspool.formats import loose
 from unspool.model.errors import UnspoolError
-from unspool.model.run import Event
-from unspool.store.folder import Store
+from unspool.model.run import Event, with_bodies_read
 from unspool.store.keys import keyring
 from unspool.store.keys.data_key import Envelope, Protection
 from unspool.store.reader import RunFile
@@ -61,7 +60,7 @@ def write_events(
         events = _redacted(events, redactor)
     writer = RunWriter.create(target, protection)
     try:
-        writer.write(event | {"body": event["body"].read()} if "body" in event else event for event in events)
+        writer.write(with_bodies_read(events))
         writer.seal()
     except BaseException:
         with suppress(OSError):
@@ -79,16 +78,8 @@ def learn(events: Sequence[Event], redactor: Redactor) -> None:
 
 
 @contextmanager
-def redacted_copy(path: str | os.PathLike[str], store: Store, redactor: Redactor | None = None) -> Iterator[Path]:
-    """A temporary copy, under the same file name. That of an encrypted run is encrypted too."""
-    redactor = redactor or project_redactor(store)
-    with RunFile(path) as file, temporary_copy(file, None, redactor) as copy:
-        yield copy
-
-
-@contextmanager
 def temporary_copy(file: RunFile, events: Sequence[Event] | None, redactor: Redactor) -> Iterator[Path]:
-    """As `redacted_copy`. `events` take the place of the file's own."""
+    """Under the same file name, and encrypted if the run is. `events` take the place of the file's own."""
     with tempfile.TemporaryDirectory(prefix="unspool-") as folder, keyring.holding(file.protection) as envelope:
         copy = Path(folder, Path(file.path).name)
         try:

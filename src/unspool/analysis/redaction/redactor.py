@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Container, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from unspool.analysis.redaction.decoding.scanner import Scanner
@@ -17,8 +15,9 @@ from unspool.analysis.redaction.names import analyzer
 from unspool.analysis.redaction.pseudonyms import Pseudonyms
 from unspool.analysis.redaction.rules import rules_from
 from unspool.model.errors import UnspoolError
+from unspool.store.files import create_once
 from unspool.store.folder import Store
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 KEY_VARIABLE = "UNSPOOL_REDACTION_KEY"
 _SHORTEST_KEY = 16
@@ -55,6 +54,11 @@ class Redactor:
         """Likewise for JSON. Keys are redacted too."""
         return json.loads(self.text(json.dumps(value))) if isinstance(value, dict | list) else self.value([value])[0]
 
+    def record(self, record: Mapping[str, Any], *, but: Container[str]) -> dict[str, Any]:
+        """A note or a result with its texts redacted: a detector could take a time for a telephone's number."""
+        texts = {name: each for name, each in record.items() if name not in but and isinstance(each, str | list | dict)}
+        return {**record, **dict(zip(texts, self.value(texts).values(), strict=True))}
+
     def learner(self, spared: set[str]) -> Learner:
         return Learner(self._rules, self.known, spared)
 
@@ -73,7 +77,7 @@ def project_redactor(store: Store) -> Redactor:
     """By the settings of the current project, and the secret in the environment or else the store's."""
     if isinstance(store.archive, _Redacting):  # the folder is then one of many mirrors, and keeps no secret
         return store.archive.redactor()
-    settings = load_settings(find_root(os.getcwd())).redaction
+    settings = current_settings().redaction
     return Redactor(given_secret() or _stored_secret(store), settings)
 
 
@@ -89,15 +93,7 @@ def _stored_secret(store: Store) -> bytes:
     path = store.path / "redaction" / "key"
     try:
         if not path.exists():
-            with tempfile.NamedTemporaryFile(dir=store.folder("redaction"), buffering=0) as draft:
-                draft.write(os.urandom(32).hex().encode() + b"\n")
-                os.fsync(draft.fileno())
-                with suppress(FileExistsError):  # of several that start at once, the first one's holds
-                    try:
-                        os.link(draft.name, path)
-                    except PermissionError:  # a file system without links
-                        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                            file.write(os.urandom(32).hex().encode() + b"\n")
+            create_once(store.folder("redaction") / path.name, os.urandom(32).hex().encode() + b"\n")
         secret = path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
     except OSError as error:
         raise UnspoolError(

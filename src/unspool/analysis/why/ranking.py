@@ -7,9 +7,9 @@ from itertools import islice
 
 from unspool.analysis import content
 from unspool.analysis.why import atoms
-from unspool.analysis.why.decisions import decisions
 from unspool.analysis.why.findings import BLAME, Finding
 from unspool.analysis.why.flow import USES, Flow, Passage
+from unspool.analysis.why.hints import hints
 from unspool.analysis.why.story import Story
 from unspool.analysis.why.views import Evidence, Suspect
 
@@ -38,7 +38,7 @@ def rank(story: Story, flow: Flow, findings: Iterable[Finding], lead: Finding | 
     """`lead` comes first whatever else was found."""
     findings = list(findings)
     if not lead and all(each.score < BLAME for each in findings):
-        findings += decisions(story, flow)
+        findings += hints(story, flow)
     groups = in_order(findings)
     if lead:
         same = [each for group in groups for each in group if each.act.top == lead.act.top and each is not lead]

@@ -20,9 +20,9 @@ from unspool.archives.postgres.project import INCOMPLETE, Project
 from unspool.archives.postgres.searching import Search
 from unspool.archives.postgres.terms import Terms
 from unspool.archives.postgres.workbench import Workbench, workbench
-from unspool.exchange.exports.incoming import RUN_ID
 from unspool.experiments.retention import deleting, holding
 from unspool.model.errors import UnspoolError
+from unspool.model.ids import RUN_ID
 from unspool.store import reprotect
 from unspool.store.access_log import acting_as, report_of
 from unspool.store.archive import Json, LogQuery, Query

@@ -16,7 +16,7 @@ from obstore.store import LocalStore, S3Store
 
 from unspool.model.errors import UnspoolError
 from unspool.store.archive import UnavailableError
-from unspool.store.records import sync
+from unspool.store.files import private, sync
 
 VARIABLE, ROLE_VARIABLE = "UNSPOOL_OBJECTS", "UNSPOOL_INSTANCE_ROLE"
 
@@ -66,7 +66,7 @@ class Bucket:
                 return None
 
     def fetch(self, key: str, size: int, target: Path) -> bool:
-        with open(target, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file, self._reaching():
+        with open(target, "wb", opener=private) as file, self._reaching():
             try:
                 file.writelines(self._for(size).get(key).stream(_LARGE))
             except FileNotFoundError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -25,7 +24,7 @@ from unspool.store.access_log import log_path
 from unspool.store.archive import Query
 from unspool.store.keys.keyring import has_private_keys
 from unspool.store.reader import RunFile
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 _RUNS_A_BATCH = 100
 _MOST_MENTIONS, _MOST_UNCHECKED = 1000, 10_000
@@ -94,7 +93,7 @@ class Erasure:
 
     def _encrypted(self) -> Iterator[str]:
         """With no key at all, fetching them would tell nothing."""
-        scopes = load_settings(find_root(os.getcwd())).encryption.get("scopes", {}).values()
+        scopes = current_settings().encryption.get("scopes", {}).values()
         has_keys = has_private_keys() or any({"key_file", "key_command"} & scope.keys() for scope in scopes)
         page = "SELECT id FROM runs WHERE project = :project AND is_encrypted AND id > :after ORDER BY id LIMIT :most"
         after, most = "", _RUNS_A_BATCH if has_keys else _MOST_UNCHECKED

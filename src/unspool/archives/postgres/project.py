@@ -16,7 +16,7 @@ from unspool.archives.postgres.database import Database, Session
 from unspool.archives.postgres.objects import RunObjects
 from unspool.archives.postgres.terms import Terms
 from unspool.store.folder import Store
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 INCOMPLETE = "incomplete"  # the fact that the bucket may have runs which the index lacks
 
@@ -34,7 +34,7 @@ class Services:
         return hmac.new(self.secret, " ".join(purpose).encode(), "sha256").hexdigest().encode()
 
     def redactor(self, project: str) -> Redactor:
-        settings = load_settings(find_root(os.getcwd())).redaction
+        settings = current_settings().redaction
         return Redactor(given_secret() or self.secret_for("redaction", project), settings)
 
     def redaction_rules(self) -> str:

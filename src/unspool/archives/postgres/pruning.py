@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -25,7 +24,7 @@ from unspool.experiments.retention.rules import Rules
 from unspool.experiments.retention.views import DueRun, Pruned
 from unspool.store.keys.keyring import has_private_keys
 from unspool.store.notes import stored_notes
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 _RUNS_A_BATCH, _BYTES_A_BATCH = 100, 16 << 20  # tags and holds wait while a batch is changed
 _MOST_LISTED = 10_000
@@ -35,7 +34,7 @@ _UNTOLD = "it is encrypted, so the index does not say why; see its holds, incide
 
 
 def prune(session: Session, project: Project, user: str, *, dry_run: bool) -> Pruned:
-    settings = load_settings(find_root(os.getcwd()))
+    settings = current_settings()
     with workbench(session, project) as bench:
         pruning.prune(dry_run=True, store=bench.store)  # it refuses rules that are missing or wrong
     rules = Rules.from_table(settings.retention)

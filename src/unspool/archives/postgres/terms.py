@@ -12,14 +12,14 @@ from datetime import datetime
 from hashlib import blake2b
 
 from unspool.analysis.lineage.usage import Uses
+from unspool.model.ids import id_from, millisecond_of
 
 MAX_WORDS = 5000  # different ones, for each run
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # in these scripts, each character counts as a word
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]{{1,64}}")
-_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
 _SHIFTS = (0, 4, 8, 12, 16, 20, 24)
-_TICK_LETTERS = 6  # of an id; they change every four seconds
+_TICK_LETTERS, _TICK_BITS = 6, 12  # the first letters of an id change every 2 ** 12 milliseconds
 _MINUTE, LAST_MINUTE = 64, (1 << 27) - 1  # up to the year 2242
 _DIGEST_START = 7
 
@@ -70,13 +70,12 @@ def words_in(texts: Iterable[str]) -> list[str]:
 
 
 def tick_of(run_id: str) -> int:
-    return sum(_DIGITS.index(letter) << 5 * place for place, letter in enumerate(reversed(run_id[:_TICK_LETTERS])))
+    return millisecond_of(run_id) >> _TICK_BITS
 
 
 def id_at(time: datetime) -> str:
     """The start of the ids that were given then."""
-    tick = min(max(int(time.timestamp() * 1000) >> 12, 0), 32**_TICK_LETTERS - 1)
-    return "".join(_DIGITS[tick >> 5 * place & 31] for place in reversed(range(_TICK_LETTERS)))
+    return id_from(int(time.timestamp() * 1000), bytes(4))[:_TICK_LETTERS]
 
 
 def rounded(low: int, high: int) -> int:

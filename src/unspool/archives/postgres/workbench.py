@@ -11,9 +11,9 @@ from unspool.archives.postgres import access
 from unspool.archives.postgres.database import Session
 from unspool.archives.postgres.objects import Version
 from unspool.archives.postgres.project import Project
-from unspool.exchange.exports.incoming import RUN_ID
 from unspool.experiments.retention.survey import see
 from unspool.model.errors import RunFileError, UnspoolError
+from unspool.model.ids import RUN_ID
 from unspool.store import mirror
 from unspool.store.access_log import read_log
 from unspool.store.archive import UnavailableError

@@ -24,6 +24,7 @@ from unspool.experiments.audit.packet import REPORT
 from unspool.model.errors import UnspoolError
 from unspool.model.verdict import Verdict
 from unspool.store.access_log import log_access
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.keys.pem import fingerprint
 from unspool.store.keys.signing import signing_key
@@ -33,7 +34,6 @@ from unspool.store.settings import find_root, load_settings
 if TYPE_CHECKING:
     from unspool.store.remote.client import Server
 
-StrPath = str | os.PathLike[str]
 
 _NOT_ASKED = "no replay was asked for"
 

@@ -12,7 +12,7 @@ from unspool.analysis.runs import timeline
 from unspool.analysis.views import Run
 from unspool.exchange.audit.custody import Hide
 from unspool.exchange.exports.outgoing import Outgoing
-from unspool.model.run import Body, Event, Recording
+from unspool.model.run import Body, Event, Recording, with_bodies_read
 from unspool.store.reader import RunFile
 
 
@@ -41,7 +41,7 @@ def subject_of(place: Place, file: RunFile, *, redact: bool) -> Iterator[Subject
     events = tagged(place, [header | {"tags": file.header().get("tags") or {}}, *rest], redactor)
     with temporary_copy(file, events, redactor) as path, RunFile(path, logged=False) as copy, copy.reading():
         recording = copy.load()
-        read = (event | {"body": event["body"].read()} if "body" in event else event for event in copy.events())
+        read = with_bodies_read(copy.events())
         yield Subject(recording, timeline(recording, place.path), read, run.notes, redactor.text)
 
 

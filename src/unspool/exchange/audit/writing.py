@@ -15,7 +15,7 @@ from unspool.exchange.audit.custody import ancestry_of, custody_of
 from unspool.exchange.audit.page import page_of
 from unspool.exchange.audit.report import sections
 from unspool.exchange.audit.subject import subject_of
-from unspool.experiments.audit import archive, packet
+from unspool.experiments.audit import packet, zips
 from unspool.experiments.audit.packed_runs import write_run
 from unspool.experiments.audit.signed_runs import is_said_to_be_redacted
 from unspool.model.errors import UnspoolError
@@ -67,8 +67,8 @@ def make_packet(place: Place, file: RunFile, key: Ed25519PrivateKey, replay: dic
     }
     if signatures and not is_copy:
         parts[packet.ORIGINAL] = _bytes_of(file)
-    if len(data := packet.signed_packet(parts, key)) > archive.MAX_SIZE:
-        raise UnspoolError(f"the packet would be over the limit of {archive.MAX_SIZE >> 20} MiB; use `unspool export`")
+    if len(data := packet.signed_packet(parts, key)) > zips.MAX_SIZE:
+        raise UnspoolError(f"the packet would be over the limit of {zips.MAX_SIZE >> 20} MiB; use `unspool export`")
     return Packet(run_id, data, notes)
 
 
@@ -96,7 +96,7 @@ def _notes(file: RunFile, signatures: list[dict[str, Any]], custody: dict[str, A
 
 def _bytes_of(file: RunFile) -> bytes:
     """Of the file that is open, whatever has since taken its name."""
-    return os.pread(file.fileno(), min(os.fstat(file.fileno()).st_size, archive.MAX_SIZE), 0)
+    return os.pread(file.fileno(), min(os.fstat(file.fileno()).st_size, zips.MAX_SIZE), 0)
 
 
 def _encode(value: Any, indent: int | None = 1) -> bytes:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from unspool.analysis.diff.sequences import rising
 from unspool.analysis.views import Verification
 
 Change = Literal["changed", "removed", "added", "reordered", "cut off", "unsigned"]
@@ -61,14 +61,5 @@ def out_of_place(found: Sequence[str], expected: Sequence[str]) -> list[str]:
     """Of the names that both hold, the fewest that must have moved."""
     rank = {name: place for place, name in enumerate(expected)}
     shared = [name for name in dict.fromkeys(found) if name in rank]
-    ends: list[str] = []  # of the best rising sequence of each length
-    before: dict[str, str | None] = {}
-    for name in shared:
-        length = bisect_left(ends, rank[name], key=rank.__getitem__)
-        before[name] = ends[length - 1] if length else None
-        ends[length : length + 1] = [name]
-    kept, last = set(), ends[-1] if ends else None
-    while last is not None:
-        kept.add(last)
-        last = before[last]
-    return [name for name in shared if name not in kept]
+    kept = {at for at, _ in rising(enumerate(rank[name] for name in shared))}
+    return [name for at, name in enumerate(shared) if at not in kept]

@@ -16,7 +16,7 @@ from unspool.experiments.audit.packet import ORIGINAL, RUN
 from unspool.experiments.audit.signed_runs import Keys, is_genuine
 from unspool.formats import loose
 from unspool.model.errors import RunFileError
-from unspool.model.run import Event
+from unspool.model.run import Event, with_bodies_read
 from unspool.store import frames
 from unspool.store.reader import RunFile
 from unspool.store.signatures import RunSignature
@@ -121,8 +121,7 @@ def _digest_of(data: bytes) -> tuple[str, bool]:
 
 def _outline_of(data: bytes, room: int) -> tuple[Outline, bool]:
     with _within_limits(data, room) as file:
-        events = (event | {"body": event["body"].read()} if "body" in event else event for event in file.events())
-        return Outline.of(events), file.label.status is not None
+        return Outline.of(with_bodies_read(file.events())), file.label.status is not None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
 
-from unspool.experiments.audit import archive
+from unspool.experiments.audit import zips
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -41,4 +41,4 @@ def manifest_of(parts: Mapping[str, bytes]) -> bytes:
 
 def signed_packet(parts: Mapping[str, bytes], key: Ed25519PrivateKey) -> bytes:
     manifest = manifest_of(parts)
-    return archive.pack([(MANIFEST, manifest), (SIGNATURE, key.sign(manifest)), *parts.items()])
+    return zips.pack([(MANIFEST, manifest), (SIGNATURE, key.sign(manifest)), *parts.items()])

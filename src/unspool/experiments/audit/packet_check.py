@@ -11,7 +11,7 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from unspool.analysis.views import Verification
-from unspool.experiments.audit import archive, packed_runs, packet
+from unspool.experiments.audit import packed_runs, packet, zips
 from unspool.experiments.audit.findings import Tally, out_of_place
 from unspool.experiments.audit.packet import CUSTODY, FACTS, MANIFEST, ORIGINAL, OUTLINE, RUN, SIGNATURE, Manifest
 from unspool.experiments.audit.signed_runs import Keys, unproven
@@ -24,7 +24,7 @@ _MAX_DOCUMENT = 64 << 20  # of a part that is parsed
 
 
 def verify_packet(path: Path, keys: Keys) -> Verification:
-    found = archive.unpack(_read(path))
+    found = zips.unpack(_read(path))
     parts = dict(reversed(found.entries))
     if parts and not found.findings and parts.keys().isdisjoint(packet.NAMES):
         raise UnspoolError(f"{path} is a zip, but not an audit packet; give a file from `unspool audit`")
@@ -52,8 +52,8 @@ def verify_packet(path: Path, keys: Keys) -> Verification:
 
 def _read(path: Path) -> bytes:
     try:
-        if path.stat().st_size > archive.MAX_SIZE:
-            raise UnspoolError(f"{path} is over the limit of {archive.MAX_SIZE >> 20} MiB, so it is no audit packet")
+        if path.stat().st_size > zips.MAX_SIZE:
+            raise UnspoolError(f"{path} is over the limit of {zips.MAX_SIZE >> 20} MiB, so it is no audit packet")
         return path.read_bytes()
     except OSError as error:
         raise UnspoolError(f"cannot read {path} ({error.strerror}); check the path and its rights") from None
@@ -88,7 +88,7 @@ def _own_key(facts: dict[str, Any]) -> Keys:
     return {}
 
 
-def _check_parts(tally: Tally, found: archive.Archive, digests: dict[str, str] | None) -> set[str]:
+def _check_parts(tally: Tally, found: zips.Unzipped, digests: dict[str, str] | None) -> set[str]:
     """Returns the names of those whose content has changed."""
     names, expected = [name for name, _ in found.entries], [MANIFEST, SIGNATURE, *(digests or ())]
     changed = set()

@@ -8,16 +8,15 @@ from pathlib import Path
 
 from unspool.analysis.listing import Place
 from unspool.analysis.views import Verification
-from unspool.experiments.audit.archive import ENTRY_MARK
 from unspool.experiments.audit.findings import Tally
 from unspool.experiments.audit.signed_runs import Keys, check_signatures
+from unspool.experiments.audit.zips import ENTRY_MARK
 from unspool.model.errors import RunDamagedError, UnspoolError
 from unspool.store import frames
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.notes import notes
 from unspool.store.signatures import signatures_of
-
-StrPath = str | os.PathLike[str]
 
 _LOCKED = (
     "the run is encrypted, and no key at hand opens it: its hash chain and its seal were checked,"

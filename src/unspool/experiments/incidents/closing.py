@@ -11,8 +11,9 @@ from unspool.analysis.views import Printable
 from unspool.experiments.cases.folder import Case, find_cases
 from unspool.experiments.cases.results import CaseResult
 from unspool.experiments.cases.running import faulty_failures, test
-from unspool.experiments.incidents.reports import StrPath, existing
+from unspool.experiments.incidents.reports import existing
 from unspool.model.errors import RunFileError, UnspoolError
+from unspool.store.files import StrPath
 from unspool.store.reader import RunFile
 
 USUAL_TIMES = 5

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from unspool.analysis.incidents import Incident, all_incidents, change_incident, incident_of
@@ -13,11 +12,10 @@ from unspool.analysis.listing import Place
 from unspool.analysis.why.views import Why
 from unspool.model.errors import UnspoolError
 from unspool.store.credentials import Credentials
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.notes import add_note
-from unspool.store.settings import find_root, load_settings
-
-StrPath = str | os.PathLike[str]
+from unspool.store.settings import current_settings
 
 MAX_TEXT = 100_000
 
@@ -99,7 +97,7 @@ def existing(run: StrPath, store: StrPath | None) -> tuple[Place, Incident]:
 def _text(name: str, value: object) -> str:
     if not isinstance(value, str) or len(value) > MAX_TEXT:
         raise UnspoolError(f"an incident's {name} is a text of up to {MAX_TEXT:,} characters; link to anything longer")
-    settings = load_settings(find_root(Path.cwd()))  # a pasted log may hold a key
+    settings = current_settings()  # a pasted log may hold a key
     credentials = Credentials(os.environ, settings.secrets, settings.not_secrets)
     return credentials.scrub(value.strip().encode(errors="replace")).decode(errors="replace")
 

@@ -12,11 +12,10 @@ from unspool.model.errors import UnspoolError
 from unspool.store import mirror
 from unspool.store.access_log import log_access
 from unspool.store.archive import Archive, is_plain_id
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.holds import Holds
 from unspool.store.maintenance import maintaining
-
-StrPath = str | os.PathLike[str]
 
 
 def delete(*runs: StrPath, store: StrPath | None = None) -> list[str]:

@@ -10,11 +10,11 @@ from unspool.analysis.listing import Place
 from unspool.analysis.restoring import restored
 from unspool.model.errors import UnspoolError
 from unspool.store.access_log import log_access
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.holds import Hold, Holds, add_hold, add_release, all_holds
 from unspool.store.maintenance import maintaining
-
-StrPath = str | os.PathLike[str]
+from unspool.store.tags import check_tags
 
 _WAY_OUT = "import it first, with `unspool import`"
 
@@ -31,9 +31,7 @@ def hold(
         raise UnspoolError('a hold needs a reason; give one, such as --reason "case 2026-114"')
     if not runs and not tags:
         raise UnspoolError("a hold needs something to cover; name runs, or give --tag K=V")
-    for key, value in tags.items():
-        if not isinstance(key, str) or not key or "=" in key or not isinstance(value, str | None):
-            raise UnspoolError(f"{key!r}={value!r} is not a tag; give a key with no '=' in it, and a value, as text")
+    check_tags(tags, any_value=True)
     if folder.archive:
         named = dict.fromkeys(folder.archive.find(os.fspath(run))[0] for run in runs)
         return restored(Hold, folder.archive.hold(reason.strip(), list(named), tags))

@@ -23,7 +23,7 @@ from unspool.store.archive import Archive
 from unspool.store.folder import Store
 from unspool.store.maintenance import maintaining
 from unspool.store.records import frozen
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 _DELETIONS_A_TURN = 200  # they share one lock, one listing and one wait for the disk
 
@@ -45,7 +45,7 @@ def prune(
             raise UnspoolError(f"{folder.location} prunes by its own rules; leave out `retention`")
         plan = _through(folder, folder.archive, dry_run=True)
         return plan if dry_run or (confirm and not confirm(plan)) else _through(folder, folder.archive, dry_run=False)
-    table = load_settings(find_root(os.getcwd())).retention if retention is None else retention
+    table = current_settings().retention if retention is None else retention
     if not table:
         raise UnspoolError(
             "there are no retention rules, so nothing was removed; "

@@ -13,11 +13,11 @@ from unspool.analysis.redaction.copying import write_redacted
 from unspool.analysis.redaction.redactor import project_redactor
 from unspool.analysis.runs import identity
 from unspool.experiments.retention.removal import REDACTING, beside, forget_quotes
+from unspool.store.files import sync
 from unspool.store.folder import Store
 from unspool.store.holds import ORIGINAL_TAGS, fingerprint, original_tags
 from unspool.store.notes import CLEAR_KINDS, Note, all_notes, replace_notes
 from unspool.store.reader import RunFile
-from unspool.store.records import sync
 from unspool.store.tags import current_tags
 
 
@@ -68,11 +68,7 @@ class Redaction:
         ]
 
     def _redacted(self, note: Note) -> Note:
-        """Only its texts: a detector could take a time for a telephone's number."""
-        if note["type"] in CLEAR_KINDS:
-            return note
-        texts = {name: value for name, value in note.items() if name != "type" and isinstance(value, str | list | dict)}
-        return note | dict(zip(texts, self._redactor.value(texts).values(), strict=True))
+        return note if note["type"] in CLEAR_KINDS else self._redactor.record(note, but=["type"])
 
     def _fingerprints(self, fresh: list[Note]) -> dict[str, str]:
         """By these, `erase`, holds and rules still know a tag whose value has become a pseudonym."""

@@ -8,17 +8,18 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from unspool.model.errors import UnspoolError
 from unspool.store import catalog
+from unspool.store.files import sync, try_lock
 from unspool.store.folder import SUFFIX, Store
 from unspool.store.notes import notes_path
-from unspool.store.records import sync
 from unspool.store.results import unquote_runs
 
 REDACTING = "redacting"
+UPLOADING = ".uploading-"  # how the draft of an upload begins
 _REMOVING = "removing"
 _OTHERS_DRAFTS = ("importing", "rewriting")
 
@@ -41,6 +42,8 @@ def clear_away(store: Store) -> None:
         run_id, found, ending = name.rpartition(f"{SUFFIX}.")
         if name.startswith(".importing-"):  # an import takes the same lock
             shutil.rmtree(runs / name)
+        elif name.startswith(UPLOADING):
+            _remove_unless_locked(runs / name)
         elif found and ending == _REMOVING:
             markers.append(runs / name)
             gone |= set() if store.has(run_id) else {run_id}  # else it has been imported again
@@ -85,6 +88,13 @@ def _remove_beside(store: Store, run_ids: Collection[str]) -> None:
         (store.path / "running" / run_id).unlink(missing_ok=True)
         if (job := store.path / "running" / f"{run_id}.job").is_dir():
             shutil.rmtree(job)
+
+
+def _remove_unless_locked(draft: Path) -> None:
+    """An upload does not take the maintenance lock. It locks its own draft, before the first byte."""
+    with suppress(FileNotFoundError), draft.open("rb") as file:
+        if file.read(1) and try_lock(file.fileno()):
+            draft.unlink()
 
 
 def _is_abandoned(store: Store, run_id: str) -> bool:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from unspool.model.durations import seconds_in
 from unspool.model.errors import UnspoolError
 from unspool.store.settings import checked_table
 
 MARKS = ("failed", "escalated", "flagged", "incident")
 
-_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(s|min|h|d|w|y)")  # no "m": months taken for minutes would empty the store
-_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365.25 * 86400}
 _AGES = {"full": str, "redacted": str}
 
 
@@ -119,6 +117,6 @@ def _rule(
 def _seconds(place: str, key: str, text: str) -> float:
     if text == "forever":
         return math.inf
-    if age := _AGE.fullmatch(text):
-        return float(age[1]) * _SECONDS[age[2]]
+    if (seconds := seconds_in(text)) is not None:
+        return seconds
     raise UnspoolError(f'{key} = {text!r} under [{place}] is not an age; write "12h", "30d", "6w", "1y" or "forever"')

@@ -16,8 +16,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from unspool.analysis.views import RunInfo
+from unspool.archives.admission import unnamed
 from unspool.archives.backend import Viewer
-from unspool.model.errors import RunFileError, UnspoolError
+from unspool.model.errors import UnspoolError
 from unspool.server.answers import Json
 from unspool.server.problems import RefusedError
 from unspool.server.reading.shelf import Runs
@@ -160,12 +161,9 @@ def keep_result(archive: Whole, kind: Literal["metrics", "canary"], result: Anno
 
 
 def _store(archive: Archive, run_id: str, path: Path, notes: list[dict[str, Any]]) -> bool:
-    try:
-        with RunFile(path, logged=False) as file, file.reading():
-            own_id = file.label.id if file.envelope else file.header()["id"]
-            is_encrypted = file.envelope is not None
-    except RunFileError as error:
-        raise type(error)(str(error).replace(str(path), "the run")) from None
+    with unnamed(path), RunFile(path, logged=False) as file, file.reading():
+        own_id = file.label.id if file.envelope else file.header()["id"]
+        is_encrypted = file.envelope is not None
     if own_id != run_id:
         raise UnspoolError("the file is of another run than the address says; send it to its own id")
     check_notes(notes, is_encrypted=is_encrypted)

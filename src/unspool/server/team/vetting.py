@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from unspool.experiments.canary.views import Canary
 from unspool.experiments.metrics.views import Metrics
+from unspool.formats.loose import is_deeper
 from unspool.model.errors import UnspoolError
 from unspool.store.archive import Json
 from unspool.store.holds import ORIGINAL_TAGS
@@ -47,11 +48,7 @@ def check_result(kind: str, result: Json) -> None:
 
 
 def _fault_in(record: Json, hints: dict[str, Any]) -> str | None:
-    level: list[Any] = [record]
-    for _ in range(_DEEPEST):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [each for values in inner for each in values if isinstance(each, dict | list)]
-    if level:
+    if is_deeper(record, _DEEPEST):
         return "it is nested too deeply"
     wrong = (name for name, hint in hints.items() if name in record and not _fits(record[name], hint))
     return next((f"`{name}` has the wrong type" for name in wrong), None)

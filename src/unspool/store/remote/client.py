@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import http.client
-import ipaddress
 import json
 import os
 import shutil
@@ -22,9 +21,10 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from unspool.model.errors import RunFileError, RunLockedError, RunNotFoundError, UnspoolError
 from unspool.store.archive import Archive, ConflictError, Json, LogQuery, Query, UnavailableError
+from unspool.store.files import private
 from unspool.store.folder import SERVER_MARK
 from unspool.store.reader import RunFile
-from unspool.store.remote.connecting import connection_to, explained
+from unspool.store.remote.connecting import connection_to, explained, is_loopback
 from unspool.store.remote.parcel import NOTES_LENGTH, PROJECT, notes_length, pack_notes, unpack_notes
 
 TOKEN_VARIABLE, PROJECT_VARIABLE = "UNSPOOL_TOKEN", "UNSPOOL_PROJECT"
@@ -79,7 +79,7 @@ class Server(Archive):
     def download(self, run_id: str, target: Path) -> list[Json]:
         with self._patiently("GET", f"/files/{quote(run_id, '')}") as answer:
             notes = unpack_notes(answer.read(notes_length(answer.getheader(NOTES_LENGTH), most=_MOST_NOTES)))
-            with open(target, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(target, "wb", opener=private) as file:
                 shutil.copyfileobj(answer, file)
             if answer.length:
                 raise http.client.IncompleteRead(b"", answer.length)
@@ -252,18 +252,12 @@ def checked_address(address: str) -> str:
         raise UnspoolError("the store's address is malformed; write it like https://unspool.example.com")
     if "@" in parts.netloc:
         raise UnspoolError(f"the store's address holds a password; give the token in {TOKEN_VARIABLE}")
-    if parts.scheme == "http" and not _is_loopback(parts.hostname or "") and not os.environ.get("UNSPOOL_ALLOW_HTTP"):
+    if parts.scheme == "http" and not is_loopback(parts.hostname or "") and not os.environ.get("UNSPOOL_ALLOW_HTTP"):
         raise UnspoolError(
             f"http://{parts.netloc} would carry the token and the runs in the clear;"
             " use https://, or set UNSPOOL_ALLOW_HTTP=1 on a network that you trust"
         )
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _plain(value: Any) -> Any:

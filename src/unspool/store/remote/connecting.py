@@ -8,8 +8,16 @@ from base64 import b64encode
 from contextlib import suppress
 from functools import lru_cache
 from http.client import HTTPConnection, HTTPSConnection
+from ipaddress import ip_address
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.request import (  # type: ignore[attr-defined]
+    HTTPHandler,
+    HTTPSHandler,
+    OpenerDirector,
+    ProxyHandler,
+    UnknownHandler,
+    proxy_bypass_environment,
+)
 
 from unspool.model.errors import UnspoolError
 
@@ -28,6 +36,20 @@ def connection_to(server: SplitResult) -> HTTPConnection:
     headers = {"Proxy-Authorization": f"Basic {login}"} if proxy.username else {}
     connection.set_tunnel(server.hostname or "", server.port or 443, headers)
     return connection
+
+
+def plain_opener() -> OpenerDirector:
+    """For other people's services. It raises for no status, and follows no redirect, which would take a key along."""
+    opener = OpenerDirector()
+    for handler in (ProxyHandler, HTTPHandler, HTTPSHandler, UnknownHandler):
+        opener.add_handler(handler())
+    return opener
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
 
 
 def explained(error: Exception, server: SplitResult) -> str:

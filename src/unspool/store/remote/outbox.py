@@ -19,6 +19,7 @@ from time import time
 
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.store.archive import ConflictError, is_plain_id
+from unspool.store.files import try_lock
 from unspool.store.folder import Store
 from unspool.store.notes import notes_path, stored_notes
 from unspool.store.records import frozen
@@ -135,6 +136,7 @@ class Outbox:
 
     @contextmanager
     def _claimed(self, run_id: str) -> Iterator[bool]:
+        """On a file system without locks every sender has its claim: to send a run twice does no harm."""
         try:
             descriptor = os.open(self.store.path / "outbox" / run_id, os.O_RDWR)
         except FileNotFoundError:
@@ -155,15 +157,6 @@ class Outbox:
 
     def _of_our_disk(self, error: OSError) -> UnspoolError:
         return UnspoolError(f"the spool {self.store.path} cannot be used ({error.strerror}); check its disk and rights")
-
-
-def try_lock(descriptor: int) -> bool:
-    """True also on a file system without locks: to send a run twice does no harm."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
-    return True
 
 
 def _size_of(path: Path) -> int:

@@ -15,9 +15,10 @@ from contextlib import suppress
 from time import sleep
 
 from unspool.model.errors import UnspoolError
+from unspool.store.files import try_lock
 from unspool.store.folder import Store
 from unspool.store.mirror import is_fetched, tidy
-from unspool.store.remote.outbox import Outbox, Round, try_lock
+from unspool.store.remote.outbox import Outbox, Round
 from unspool.store.remote.uploader import pauses, spool_limit
 
 _BRIEFLY = 3.0  # seconds

@@ -5,11 +5,9 @@ from __future__ import annotations
 import base64
 import codecs
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
-from zlib import crc32
 
 from unspool.analysis.redaction.decoding import documents, sqlite
 from unspool.analysis.redaction.edits import Edit, applied, encoded, resized, shifted
@@ -106,7 +104,7 @@ def _in_frames(scanner: Scanner, data: bytes) -> Iterator[Edit[bytes]]:
     ):
         if new != old:
             new_payload = applied(payload, [Edit(*wrapper.span(1), base64.b64encode(new))]) if wrapper else new
-            yield Edit(frame.start, frame.end, _frame(data[frame.start + 12 : frame.payload_start], new_payload))
+            yield Edit(frame.start, frame.end, event_frames.with_payload(data, frame, new_payload))
     end = frames[-1].end if frames else 0
     yield from shifted(_blanked(scanner, data[end:]), end)  # a frame that was cut short
 
@@ -118,9 +116,3 @@ def _events(scanner: Scanner, events: list[bytes]) -> list[bytes]:
     whole = "".join(texts)
     found = encoded(whole, documents.in_events(scanner, texts), str.encode)
     return split(applied(b"".join(events), found), resized(map(len, events), found))
-
-
-def _frame(headers: bytes, payload: bytes) -> bytes:
-    sizes = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-    frame = sizes + crc32(sizes).to_bytes(4) + headers + payload
-    return frame + crc32(frame).to_bytes(4)

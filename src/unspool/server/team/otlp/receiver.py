@@ -12,13 +12,14 @@ from time import monotonic
 
 from unspool.archives.backend import Backend, Viewer
 from unspool.archives.inbox import Batch, inbox_of
-from unspool.exchange.keys import key_of
-from unspool.exchange.trace_writer import write_trace
+from unspool.exchange.known import key_of
+from unspool.exchange.trace_writer import usable_name, write_trace
 from unspool.formats.traces.reader import SURPRISES
 from unspool.formats.traces.spans.assembly import assemble
 from unspool.formats.traces.spans.span import Span
 from unspool.formats.traces.trace import Trace
 from unspool.model.errors import RunFileError
+from unspool.model.ids import id_from
 from unspool.server.problems import RefusedError
 from unspool.server.team.monitoring import Meters
 from unspool.server.team.otlp import packing
@@ -33,8 +34,6 @@ MAX_WAITING = 2 << 30  # for each project, so that one which floods the inbox sh
 _MEASURED_EVERY = 5.0  # seconds
 _log = logging.getLogger("unspool")
 _VIEWER = Viewer(name="the OTLP receiver")
-_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
-_LONGEST_NAME = 120
 
 
 class Receiver:
@@ -114,10 +113,9 @@ class Receiver:
                 return _unusable(batch, spans, str(error))
 
     def _write(self, store: Store, trace: Trace, run_id: str) -> None:
-        name = " ".join((trace.name or "").split())[:_LONGEST_NAME]
         write_trace(
             store,
-            replace(trace, name=name if name and name.isprintable() and name != "latest" else None),
+            replace(trace, name=usable_name(trace.name)),
             source="OTLP",
             key=key_of(trace, Counter()),
             credentials=self._credentials,
@@ -130,8 +128,7 @@ def _run_id(trace: str, spans: list[Span]) -> str:
     """Laid out as any run's id, with a digest in place of chance: the same spans always give the same one."""
     millisecond = min((span.started for span in spans if span.started), default=0) // 1_000_000
     digest = sha256(ascii([trace, sorted({span.id for span in spans})]).encode()).digest()
-    number = min(millisecond, (1 << 42) - 1) << 28 | int.from_bytes(digest[:4]) >> 4
-    return "".join(_DIGITS[number >> 5 * place & 31] for place in reversed(range(14)))
+    return id_from(millisecond, digest)
 
 
 def _unusable(batch: Batch, spans: list[Span], cause: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from urllib.parse import urlsplit
 from unspool.archives.grants import DEFAULT_PROJECT, Right
 from unspool.archives.tokens import span_of
 from unspool.model.errors import UnspoolError
+from unspool.store.remote.connecting import is_loopback
 from unspool.store.settings import checked_table
 
 SECRET_VARIABLE = "UNSPOOL_SIGNIN_SECRET"
@@ -111,7 +111,7 @@ def is_safe(address: object) -> bool:
         if not parts.hostname or parts.port == 0 or "@" in parts.netloc or parts.path.startswith("//"):
             return False
         if parts.scheme == "http":
-            return parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname).is_loopback
+            return is_loopback(parts.hostname)
     except ValueError:
         return False
     return parts.scheme == "https"

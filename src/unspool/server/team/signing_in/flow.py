@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from fastapi import Response
 
 from unspool.archives.backend import Backend, Viewer
-from unspool.archives.grants import EVERY, digest_of, new_grant
+from unspool.archives.grants import new_grant
+from unspool.archives.tokens import register
 from unspool.server.problems import RefusedError
 from unspool.server.team.signing_in.attempt import LIFE, Attempt
 from unspool.server.team.signing_in.config import Config, Person
@@ -43,11 +44,7 @@ class SignIn:
             raise RefusedError(403, "forbidden", f"no rule covers {whom}; ask an admin to add one to [signin]")
         grant, token = new_grant((person.email or person.subject)[:200], rights, self._config.life)
         holder = Viewer(name=f"{grant.name} ({grant.id})")
-        for right in rights:
-            details = {"created": grant.id, "holder": grant.name, "role": right.role, "scopes": right.scopes}
-            for project in self._backend.projects() if right.project == EVERY else [right.project]:
-                self._backend.archive(project, holder).log("token", [], details | {"subject": person.subject})
-        self._backend.add_grant(grant, digest_of(token))
+        register(self._backend, grant, token, holder, subject=person.subject)
         return token
 
     def _redirect(self, address: str, cookie: str, life: int) -> Response:

@@ -16,6 +16,7 @@ from unspool.server.problems import RefusedError
 from unspool.server.team.signing_in.attempt import Attempt
 from unspool.server.team.signing_in.config import Config, Person, is_safe
 from unspool.server.team.signing_in.id_token import checked_claims
+from unspool.store.remote.connecting import plain_opener
 
 Document = dict[str, Any]
 
@@ -106,13 +107,10 @@ def _verified_email(claims: Document) -> str | None:
 
 
 def _ask(address: str, headers: dict[str, str] | None = None, form: dict[str, str] | None = None) -> Document:
-    opener = urllib.request.OpenerDirector()  # it follows no redirect, which would take the secret along
-    for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
-        opener.add_handler(handler())
     headers = {"Accept": "application/json", "User-Agent": "unspool"} | (headers or {})
     request = urllib.request.Request(address, urlencode(form).encode() if form else None, headers)
     try:
-        with opener.open(request, timeout=_PATIENCE) as response:
+        with plain_opener().open(request, timeout=_PATIENCE) as response:
             status, body = response.status, response.read(_MAX_ANSWER)
     except (OSError, http.client.HTTPException, ValueError) as error:
         raise _failed("cannot be reached", f"{address}: {error}") from None

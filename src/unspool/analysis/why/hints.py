@@ -16,7 +16,7 @@ from unspool.analysis.why.views import Evidence
 _DOUBT = 0.05  # what each doubt adds to the score
 
 
-def decisions(story: Story, flow: Flow) -> Iterator[Finding]:
+def hints(story: Story, flow: Flow) -> Iterator[Finding]:
     looked_up: set[str] = set()
     changed: set[str] = set()
     for act in story.calls:

@@ -48,7 +48,7 @@ class _Head(NamedTuple):
 
 
 @dataclass
-class Archive:
+class Unzipped:
     """`entries` are those that could be read, in order. If the file `is_cut`, there may have been more."""
 
     entries: list[tuple[str, bytes]] = field(default_factory=list)
@@ -72,23 +72,23 @@ def pack(parts: Iterable[tuple[str, bytes]]) -> bytes:
     return b"".join([*entries, *lines, _END_MARK, end])
 
 
-def unpack(data: bytes) -> Archive:
+def unpack(data: bytes) -> Unzipped:
     reader = _Reader(data)
-    archive = reader.archive
+    unzipped = reader.unzipped
     try:
         reader.read()
     except EOFError:
-        archive.is_cut = True
+        unzipped.is_cut = True
         reader.find("cut off", f"the packet is cut off {reader.where}")
     except (ValueError, zlib.error) as error:
-        archive.is_unreadable = True
+        unzipped.is_unreadable = True
         reader.find("changed", f"the packet cannot be read {reader.where}: {error}")
-    if not archive.findings and data != (written := pack(archive.entries)):
+    if not unzipped.findings and data != (written := pack(unzipped.entries)):
         # A tool that zips anew leaves its mark on every entry.
-        archive.is_repacked = len(data) != len(written) or _differ_in(data, written, len(archive.entries))
-        if not archive.is_repacked:
+        unzipped.is_repacked = len(data) != len(written) or _differ_in(data, written, len(unzipped.entries))
+        if not unzipped.is_repacked:
             reader.find("changed", "the zip's directory was changed")
-    return archive
+    return unzipped
 
 
 def _differ_in(one: bytes, other: bytes, count: int) -> bool:
@@ -99,14 +99,14 @@ def _differ_in(one: bytes, other: bytes, count: int) -> bool:
 
 class _Reader:
     def __init__(self, data: bytes) -> None:
-        self.archive = Archive()
+        self.unzipped = Unzipped()
         self.where = "at its start"
         self._data, self._at = data, 0
         self._room = min(MAX_SIZE, max(_FREE_ROOM, _MAX_RATIO * len(data)))
         self._seen: list[tuple[_Head, str, int]] = []
 
     def find(self, change: Change, text: str, part: str | None = None) -> None:
-        self.archive.findings.append(Finding(change, text, part))
+        self.unzipped.findings.append(Finding(change, text, part))
 
     def read(self) -> None:
         self._at = start = max(self._data.find(ENTRY_MARK), 0)
@@ -149,7 +149,7 @@ class _Reader:
         if not is_plain:
             self.find("changed", f"the zip's record of {name} has fields that no packet has", name)
         self._seen.append((head._replace(crc=said[0], packed_size=said[1], size=said[2]), name, offset))
-        self.archive.entries.append((name, content))
+        self.unzipped.entries.append((name, content))
         self.where = f"after {name}"
 
     def _content(self, head: _Head) -> bytes:
