@@ -4,11 +4,14 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.ageing import aged, tier
 from support.spans import imported, otlp, span, tool_loop
 from support.team import team_on
 from unspool.archives.backend import open_backend
+from unspool.model.errors import UnspoolError
 from unspool.server.team import chores
 from unspool.server.team.monitoring import Meters
+from unspool.store.folder import Store
 
 
 @pytest.fixture(autouse=True)
@@ -84,3 +87,13 @@ def test_only_the_copy_that_applied_retention_says_so(tmp_path):
     ran = [each.registry.get_sample_value("unspool_retention_last_run_timestamp_seconds") for each in (one, other)]
     assert ran[0] >= before
     assert ran[1] == 0
+
+
+def test_a_project_that_cannot_be_pruned_holds_up_no_other(tmp_path):
+    (tmp_path / "unspool.toml").write_text('[retention]\nfull = "1d"\nredacted = "1d"\n')
+    kept, due = (aged(tmp_path / "store" / folder, 2) for folder in ("", "projects/shop"))
+    Store(tmp_path / "store").folder("holds").joinpath("holds.jsonl").write_text("damaged\n")
+    with open_backend(tmp_path / "store") as backend, pytest.raises(UnspoolError, match="holds"):
+        chores.prune_if_due(backend, 3600, meters := Meters())
+    assert (tier(kept), tier(due)) == ("full", "gone")
+    assert meters.registry.get_sample_value("unspool_retention_last_run_timestamp_seconds") == 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from unspool.archives.backend import Backend, Viewer
 from unspool.model.errors import UnspoolError
 from unspool.server.team.monitoring import Meters
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 _log = logging.getLogger("unspool")
 _QUIET = 60.0  # seconds between two complaints of one chore
@@ -39,12 +38,21 @@ def doing(chores: Sequence[Chore], meters: Meters) -> Iterator[None]:
 
 
 def prune_if_due(backend: Backend, every: float, meters: Meters) -> None:
-    if load_settings(find_root(os.getcwd())).retention and backend.is_due("prune", every):
-        for project in backend.projects():
+    """A project that fails holds up no other."""
+    if not (current_settings().retention and backend.is_due("prune", every)):
+        return
+    failure: Exception | None = None
+    for project in backend.projects():
+        try:
             done = backend.archive(project, Viewer(name="the retention schedule")).prune(dry_run=False)
-            if done["runs"] or done["problems"]:
-                _log.info("pruned %d runs of %s; %d had problems", len(done["runs"]), project, len(done["problems"]))
-        meters.retention_ran.set_to_current_time()
+        except Exception as error:
+            failure = error
+            continue
+        if done["runs"] or done["problems"]:
+            _log.info("pruned %d runs of %s; %d had problems", len(done["runs"]), project, len(done["problems"]))
+    if failure:
+        raise failure
+    meters.retention_ran.set_to_current_time()
 
 
 def _repeat(chore: Chore, failed: Callable[[], object], stopped: threading.Event) -> None:
