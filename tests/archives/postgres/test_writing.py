@@ -42,6 +42,28 @@ def test_a_repeated_upload_mends_one_that_broke_off(archive, made, objects, brea
     assert objects() == [f"{run.id}/1.notes", f"{run.id}/1.spool"]
 
 
+@pytest.mark.parametrize("name", ["1.spool", "1.notes"])
+def test_the_empty_object_of_a_write_that_was_cut_off_is_written_again(backend, archive, made, name, tmp_path):
+    run = support_run(made)
+    (folder := tmp_path / "bucket/projects/shop/runs" / run.id).mkdir(parents=True)
+    (folder / name).touch()
+    assert archive.upload(run.path, [NOTE]) is True
+    (folder / "2.notes").touch()
+    archive.add_notes(run.id, [later := NOTE | {"at": 2.0}])
+    assert archive.download(run.id, tmp_path / "back") == [NOTE, later]
+    assert (tmp_path / "back").read_bytes() == run.path.read_bytes()
+
+    (folder / "2.notes").write_bytes(b"")  # this one was whole
+    assert "damaged" in str(backend.reindex()["problems"])
+
+
+def test_an_empty_secret_is_not_taken(store, tmp_path):
+    (tmp_path / "bucket").mkdir()
+    (secret := tmp_path / "bucket" / "secret").touch()
+    with backend_on(store):
+        assert len(secret.read_bytes()) == 64
+
+
 def test_an_erasure_that_broke_off_is_finished_and_never_undone(backend, archive, made, objects, break_off):
     for finish in (backend.catch_up, backend.reindex):
         archive.upload((run := support_run(made, tags={"user": "u1"})).path, [NOTE])

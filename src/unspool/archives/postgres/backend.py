@@ -122,7 +122,9 @@ def _pair(database: Database, bucket: Bucket) -> bytes:
         session.lock_until_commit("schema")
         paired, secret = session.fact("bucket"), bucket.read(SECRET)
         if paired is None:
-            if secret is None:
+            if secret == b"":  # its write was cut off
+                bucket.delete([SECRET])
+            if not secret:
                 bucket.create(SECRET, os.urandom(32).hex().encode())
                 secret = bucket.read(SECRET)
             if secret is None or bucket.create(SECRET, secret):

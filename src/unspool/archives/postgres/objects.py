@@ -17,12 +17,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from unspool.archives.grants import PROJECT_NAME
 from unspool.archives.postgres.bucket import Bucket
 from unspool.model.errors import RunFileError
+from unspool.model.ids import RUN_ID
 from unspool.store.archive import Json, UnavailableError
 
 SECRET = "secret"
-RUN_KEY = re.compile(r"projects/([a-z0-9][a-z0-9_-]{0,62})/runs/([0-9a-hjkmnp-tv-z]{14})/([1-9]\d{0,8})\.(spool|notes)")
+RUN_KEY = re.compile(rf"projects/({PROJECT_NAME.pattern})/runs/({RUN_ID.pattern})/([1-9]\d{{0,8}})\.(spool|notes)")
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,24 @@ class RunObjects:
     def __init__(self, bucket: Bucket, project: str, run_id: str) -> None:
         self._bucket, self._id, self.folder = bucket, run_id, f"projects/{project}/runs/{run_id}"
 
-    def look(self) -> tuple[Version, list[str]]:
-        """What counts, and all the keys."""
-        sizes = dict(self._bucket.sizes(self.folder))
-        numbered = [(found[4], int(found[3])) for found in map(RUN_KEY.fullmatch, sizes) if found]
+    def _look(self, known: Version) -> tuple[Version, list[str]]:
+        """What counts, and all the keys.
+
+        A write that is cut off before its first byte can leave an empty object. Only a `known` one is damage instead.
+        """
+        sizes, sure = dict(self._bucket.sizes(self.folder)), self._keys_of(known)
+        written = [key for key, size in sizes.items() if size or key in sure]
+        numbered = [(found[4], int(found[3])) for found in map(RUN_KEY.fullmatch, written) if found]
         file, notes = (max((n for kind, n in numbered if kind == each), default=0) for each in ("spool", "notes"))
         return Version(file, notes, sizes.get(self.file_key(file), 0)), list(sizes)
 
-    def tidy(self) -> Version:
-        """Delete what has been replaced."""
-        version, keys = self.look()
-        counting = (self.file_key(version.file), self._notes_key(version.notes))
-        self._bucket.delete([key for key in keys if key not in counting and RUN_KEY.fullmatch(key)])
+    def all_keys(self) -> list[str]:
+        return [key for key, _ in self._bucket.sizes(self.folder)]
+
+    def tidy(self, known: Version) -> Version:
+        """Delete what has been replaced, or was never written."""
+        version, keys = self._look(known)
+        self._bucket.delete([key for key in keys if key not in self._keys_of(version) and RUN_KEY.fullmatch(key)])
         return version
 
     def fetch(self, target: Path, version: Version) -> tuple[Version, list[Json]] | None:
@@ -62,7 +70,7 @@ class RunObjects:
             notes = self.notes(version.notes)
             if notes is not None and self._bucket.fetch(self.file_key(version.file), version.size, target):
                 return version, notes
-            if version == (version := self.look()[0]):
+            if version == (version := self._look(version)[0]):
                 raise UnavailableError(f"the bucket lists run {self._id} and does not give it; try again")
         target.unlink(missing_ok=True)
         return None
@@ -82,6 +90,9 @@ class RunObjects:
 
     def file_key(self, number: int) -> str:
         return f"{self.folder}/{number}.spool"
+
+    def _keys_of(self, version: Version) -> tuple[str, str]:
+        return self.file_key(version.file), self._notes_key(version.notes)
 
     def _notes_key(self, number: int) -> str:
         return f"{self.folder}/{number}.notes"

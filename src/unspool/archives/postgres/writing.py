@@ -16,13 +16,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from unspool.archives.admission import Admitted, admit
+from unspool.archives.admission import Admitted, admit, not_redacted_yet, unnamed
 from unspool.archives.postgres.database import Session
 from unspool.archives.postgres.lines import Line, line_of, write_line
 from unspool.archives.postgres.objects import Version
 from unspool.archives.postgres.project import Project
-from unspool.exchange.exports.incoming import RUN_ID
 from unspool.model.errors import RunFileError
+from unspool.model.ids import RUN_ID
 from unspool.store import mirror
 from unspool.store.archive import ConflictError, Json, UnavailableError
 from unspool.store.folder import Store
@@ -73,11 +73,9 @@ def changing(session: Session, project: Project, run_id: str, *, anew: bool = Fa
 def add_notes(
     session: Session, project: Project, row: Any, notes: Sequence[Json], *, is_of_the_original: bool = False
 ) -> None:
-    """If they come with the original of a run that has been redacted, those that were redacted with it stay so."""
     known = (project.objects(row.id).notes(row.notes) or []) if notes else []
     if is_of_the_original:
-        times = [(note["type"], note.get("at")) for note in known]
-        notes = [note for note in notes if (note["type"], note.get("at")) not in times]
+        notes = not_redacted_yet(notes, known)
     if len(merged := _merged(known, notes)) > len(known):
         replace(session, project, row.id, Version.of(row), notes=merged)
 
@@ -118,7 +116,7 @@ def remove(session: Session, project: Project, run_ids: Sequence[str]) -> None:
     forget_quotes(session, project, run_ids)
     _unsettle(session, project, run_ids, is_removed=True)
     session.commit()
-    project.bucket.delete([key for run_id in run_ids for key in project.objects(run_id).look()[1]])
+    project.bucket.delete([key for run_id in run_ids for key in project.objects(run_id).all_keys()])
     session.rows("DELETE FROM unsettled WHERE project = :project AND id = ANY(:ids)", **ids)
     session.commit()
 
@@ -127,8 +125,9 @@ def settle(session: Session, project: Project, run_id: str, *, anew: bool = Fals
     """Make the run's row say what the bucket holds, and return it. With `anew`, its file is read in any case."""
     key, objects = {"project": project.name, "id": run_id}, project.objects(run_id)
     if session.value("DELETE FROM unsettled WHERE project = :project AND id = :id RETURNING is_removed", **key):
-        project.bucket.delete(objects.look()[1])
-    row, version = session.row("SELECT * FROM runs WHERE project = :project AND id = :id", **key), objects.tidy()
+        project.bucket.delete(objects.all_keys())
+    row = session.row("SELECT * FROM runs WHERE project = :project AND id = :id", **key)
+    version = objects.tidy(Version.of(row) if row else Version())
     if row and Version.of(row) == version and not anew:
         return row
     with project.scratch() as scratch:
@@ -192,10 +191,8 @@ def _write(
 
 
 def _line_of(scratch: Store, run_id: str, examined_steps: float) -> Line:
-    try:
+    with unnamed(scratch.path_of(run_id)):
         return line_of(scratch, run_id, examined_steps)
-    except RunFileError as error:
-        raise type(error)(str(error).replace(str(scratch.path_of(run_id)), "the run")) from None
 
 
 def _unsettle(session: Session, project: Project, run_ids: Sequence[str], *, is_removed: bool) -> None:
