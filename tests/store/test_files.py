@@ -41,7 +41,7 @@ def test_all_who_create_a_file_at_once_read_the_same_content(tmp_path, monkeypat
     assert (list(tmp_path.iterdir()), content.isdigit()) == ([path], True)
 
 
-def test_no_other_user_can_read_the_key_of_a_stores_stamps(tmp_path):
+def test_the_key_of_a_stores_stamps_is_private(tmp_path):
     stamp(Store(tmp_path), "0" * 14)
     assert mode(tmp_path / "trust" / "key") == 0o600
 

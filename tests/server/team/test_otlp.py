@@ -7,8 +7,9 @@ import subprocess
 import sys
 import time
 import zlib
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -32,7 +33,10 @@ API_KEY = "sk-proj-Zk3vQ8mN2xLp7Rt5Wy9Bc4Hd6Jf1Gs0Aa"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with team_on(tmp_path_factory.mktemp("served"), trace_quiet=NEVER) as team:
+    with ExitStack() as stack:
+        # However long the quiet time, its own receiver would take the traces that a test has let fall.
+        with mock.patch.object(Receiver, "make_runs", return_value=False):
+            team = stack.enter_context(team_on(tmp_path_factory.mktemp("served"), trace_quiet=NEVER))
         yield team
 
 
