@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Container
+from contextlib import suppress
 from importlib import import_module
 from types import CodeType
 from typing import Any
@@ -199,6 +200,8 @@ class Agent:
 
     def _uncaught(self, _: Any, __: type, error: BaseException, trace: Any) -> None:
         self._error = uncaught(self._session, error, trace)
+        if type(error) is KeyboardInterrupt and self._run and not self._job.get("fork", {}).get("resumes"):
+            raise RuntimeError  # from an audit hook, this leaves the traceback out: Ctrl-C was for our command
 
     def _finish(self) -> None:
         if scope := current():  # daemon threads get as far in a replay as they had got
@@ -209,6 +212,10 @@ class Agent:
                     os.write(2, f"unspool: the setting `tools` names {name}, which the program did not load\n".encode())
             self._session.finish(self._error)
             instrument.restore_all()
+            if self._error and self._error["type"] == "KeyboardInterrupt":
+                # Python ends by SIGINT if the last source that it ran raised this, and our imports have run others.
+                with suppress(KeyboardInterrupt):
+                    exec("raise KeyboardInterrupt")
 
     def _note_exit(self, real: Function, status: object = None) -> None:
         """Behind a wrapper such as a shell script, the supervisor cannot see Python's own status."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import select
+import signal
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -28,9 +29,12 @@ class Attempt:
     def finish(self) -> Replayed:
         """Wait for the program to end. Its output is in the result if it was given a pipe."""
         program, output = self.program, list[bytes]()
-        status = supervisor.wait(self.process, lambda: output.extend(_printed(self.process)))
-        supervisor.check_attached(self.scratch, program.argv)
+        signals = set[int]()
+        status = supervisor.wait(self.process, lambda: output.extend(_printed(self.process)), on_signal=signals.add)
         report = _report(self.scratch, status)
+        if signals & {signal.SIGINT, signal.SIGTERM, signal.SIGHUP} and not (report or {}).get("went_live"):
+            raise KeyboardInterrupt  # whatever the program made of it, that is no verdict on the run
+        supervisor.check_attached(self.scratch, program.argv)
         return Replayed(
             run=program.run,
             root=program.root,

@@ -109,15 +109,21 @@ def _not_found(program: str) -> str:
 
 
 def wait(
-    process: subprocess.Popen[bytes], finish: Callable[[], object] | None = None, *, hears_the_terminal: bool = True
+    process: subprocess.Popen[bytes],
+    finish: Callable[[], object] | None = None,
+    *,
+    hears_the_terminal: bool = True,
+    on_signal: Callable[[int], object] = lambda _: None,
 ) -> int:
     """The exit status, negative for a signal. Signals meant for the program are passed on to it."""
+
+    def pass_on(number: int, _: object) -> None:
+        on_signal(number)
+        _interrupt(process) if number == signal.SIGINT and hears_the_terminal else process.send_signal(number)
+
     previous = {}
     if threading.current_thread() is threading.main_thread():
-        forwarded = (*_FORWARDED, signal.SIGINT)
-        previous = {number: signal.signal(number, lambda got, _: process.send_signal(got)) for number in forwarded}
-        if hears_the_terminal:
-            signal.signal(signal.SIGINT, lambda got, _: _interrupt(process))
+        previous = {number: signal.signal(number, pass_on) for number in (*_FORWARDED, signal.SIGINT)}
     try:
         (finish or process.wait)()
         return process.wait()
