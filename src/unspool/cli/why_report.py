@@ -23,6 +23,7 @@ def print_why(found: Why, *, full: bool) -> None:
         print_outcome(screen, found.search)
     elif found.step is None:
         screen.line(piece("Not found:", "bold"), piece(f"the evidence points to no step of run {found.id}."))
+        screen.line(piece("Give it a lead: --against a good run, --value the wrong value, or --check a command."))
     else:
         first, *others = found.suspects
         _suspect(screen, first, "bold red", indent=0)

@@ -37,6 +37,8 @@ def fact(act: Act, text: str, value: Any) -> Evidence:
 def outcome(act: Act) -> Evidence:
     if act.error:
         return fact(act, f"{act.label} failed", act.error)
+    if act.said and act.said.tool_calls and not act.said.text:
+        return fact(act, "the model called", ", ".join(str(call.name) for call in act.said.tool_calls))
     if act.said:
-        return fact(act, "the model answered", act.said.text or [call.name for call in act.said.tool_calls])
+        return fact(act, "the model answered", act.said.text)
     return fact(act, f"its prompt says that {act.label} gave" if act.unrecorded else f"{act.label} gave", act.got)

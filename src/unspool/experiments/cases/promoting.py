@@ -36,7 +36,7 @@ from unspool.model.verdict import Verdict
 from unspool.store.access_log import log_access
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
-from unspool.store.settings import find_root, suggest
+from unspool.store.settings import ROUTES, find_root, suggest
 
 StrPath = str | os.PathLike[str]
 
@@ -229,7 +229,8 @@ def _notes(run: Recording, fix: Fix | None, files: list[str], in_the_clear: dict
             f" {held}. For a case that needs no key, add --redact"
         )
     if fix and fix.edits_requests:
-        changes = some([str(each) for each in run.header["fork"].get("described", ())])
+        described = map(str, run.header["fork"].get("described", ()))
+        changes = some([each for each in described if each.rpartition(" ")[2] not in ROUTES])
         yield f"the case fails until the code itself makes the fork's requests ({changes})"
     if files:
         yield f"the case reads these files as they are on the day, so an edit to them counts: {some(files)}"

@@ -102,7 +102,8 @@ def _work(steps: Iterable[Step]) -> Work:
 def _advice(allow: list[str], tool: str | None) -> str | None:
     if not allow:
         return None
-    sandbox = f" To send it to a stand-in, add --tool {tool}=sandbox:URL." if tool else ""
+    stand_in = f"--tool {tool}=sandbox:URL or --tool {tool}=sandbox:module:function"
+    sandbox = f" To send it to a stand-in, add {stand_in}." if tool else ""
     return f"To allow it, add {' or '.join(allow)}.{sandbox}"
 
 

@@ -98,5 +98,6 @@ def _problem(expression: str, results: list[Message], names: set[str]) -> str:
     if name is None:
         return f"the names in `{expression}` are never defined at the same step; watch them one by one"
     nearest = get_close_matches(name, names, n=1)
-    way_out = f"did you mean `{nearest[0]}`?" if nearest else "see those that are with `unspool inspect`, or try --end"
+    usual = "see those that are with `unspool inspect`, or try --end; for a tool's own, --nested --tool NAME=rerun"
+    way_out = f"did you mean `{nearest[0]}`?" if nearest else usual
     return f"the name `{name}` is not defined at any step; {way_out}"
