@@ -6,7 +6,6 @@ and defaults to the one that the command would use. With `redact`, personal data
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,15 +23,15 @@ from unspool.analysis.retrieval import Choices
 from unspool.analysis.views import Branch, Decision, Run, RunInfo, StepDetail
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.run import status_of
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
-from unspool.store.settings import find_root, load_settings
-from unspool.store.tags import change_tags, current_tags
+from unspool.store.settings import current_settings
+from unspool.store.tags import change_tags, check_tags, current_tags
 
 if TYPE_CHECKING:
     from unspool.analysis.diff.views import Diff
     from unspool.analysis.lineage.views import Lineage
 
-StrPath = str | os.PathLike[str]
 
 _STEP_INDEX = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
 _OF_NOBODY = ("id", "status", "path", "created", "parent", "step_count", "problem")
@@ -174,7 +173,7 @@ def diff(
     from unspool.analysis.diff.sides import Side
     from unspool.model.tolerances import Tolerances
 
-    table = load_settings(find_root(os.getcwd())).tolerances if tolerances is None else tolerances
+    table = current_settings().tolerances if tolerances is None else tolerances
     try:
         rules = Tolerances.from_table(dict(table) if isinstance(table, Mapping) else table)
     except ValueError as error:
@@ -193,10 +192,8 @@ def tag(
 ) -> dict[str, str]:
     """Set and remove tags, and return those that the run then has. Its file does not change."""
     changes: dict[str, str | None] = dict.fromkeys([remove] if isinstance(remove, str) else remove)
-    for key, value in (tags or {}).items():
-        if not isinstance(key, str) or not isinstance(value, str) or not key or "=" in key:
-            raise UnspoolError(f"{key!r}={value!r} is not a tag; give a key with no '=' in it, and a value, as text")
-        changes[key] = value
+    check_tags(tags or {})
+    changes.update(tags or {})
     place = Place.of(run, Store(store))
     run_id = place.stored_id("copy it into the store's runs/ folder to tag it")
     with place.open() as file:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from heapq import nlargest
 from itertools import islice
 
+from unspool.model.ids import RUN_ID, id_from
+
 SUFFIX = ".spool"
 SURE_PREFIX = 6  # no name is this much of an id by chance, so the runs' names need not be read
 
-_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"  # Crockford's base 32, which sorts as text
-_ID_LENGTH, _RANDOM_BITS = 14, 28  # the other 42 bits count milliseconds, up to the year 2109
 _FIRST_FEW = 256  # more than a usual listing shows
 
 _last_millisecond = 0
@@ -21,8 +21,7 @@ _last_millisecond = 0
 def new_id() -> str:
     global _last_millisecond
     _last_millisecond = max(_last_millisecond + 1, time.time_ns() // 1_000_000)
-    number = _last_millisecond << _RANDOM_BITS | int.from_bytes(os.urandom(4)) >> 32 - _RANDOM_BITS
-    return "".join(_DIGITS[number >> 5 * place & 31] for place in reversed(range(_ID_LENGTH)))
+    return id_from(_last_millisecond, os.urandom(4))
 
 
 def newest_first(ids: Iterable[str]) -> list[str]:
@@ -80,4 +79,4 @@ def _ids_of(files: Iterable[str]) -> Iterator[str]:
 
 
 def _is_made_here(run_id: str) -> bool:
-    return len(run_id) == _ID_LENGTH and not run_id.strip(_DIGITS)
+    return bool(RUN_ID.fullmatch(run_id))

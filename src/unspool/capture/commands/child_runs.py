@@ -14,6 +14,7 @@ from typing import Any
 
 from unspool.engine.calls import Call
 from unspool.engine.scope import muted, process_scope
+from unspool.model.ids import id_from, millisecond_of
 from unspool.model.run import Event
 from unspool.store.folder import Store
 from unspool.store.journal import Journal
@@ -28,8 +29,6 @@ from unspool.store.writer import RunWriter
 
 _BOOTSTRAP = str(Path(__file__).resolve().parent.parent / "bootstrap")
 _OF_THE_CHECKOUT = ("type", "host_prefix", "git", "lock", "image", "settings")
-_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
-_RANDOM_BITS = 28
 
 
 def child_run(call: Call, journal: Journal, words: list[str], options: dict[str, Any]) -> ChildRun | None:
@@ -164,9 +163,7 @@ class ChildRun:
 
 def _id_just_before(parent: str) -> str:
     """Ids sort by time, so with that of the millisecond before, `latest` still means the parent."""
-    number = sum(_DIGITS.index(digit) << 5 * place for place, digit in enumerate(reversed(parent)))
-    number = (number >> _RANDOM_BITS) - 1 << _RANDOM_BITS | int.from_bytes(os.urandom(4)) >> 32 - _RANDOM_BITS
-    return "".join(_DIGITS[number >> 5 * place & 31] for place in reversed(range(len(parent))))
+    return id_from(millisecond_of(parent) - 1, os.urandom(4))
 
 
 def _inherited() -> list[tuple[bytes, bytes]]:

@@ -23,6 +23,7 @@ from unspool.exchange.exports.records import Digest, body_size, to_events
 from unspool.formats import loose
 from unspool.formats.traces.reader import SURPRISES, Fault, OwnRun, Record
 from unspool.model.errors import RunDamagedError, RunFileError, UnspoolError
+from unspool.model.ids import RUN_ID
 from unspool.model.run import Event
 from unspool.store import frames
 from unspool.store.folder import Store
@@ -38,7 +39,6 @@ MAX_CONTENT = 8 << 30
 # Events are held in memory while a run is read. This is some three million of them.
 MAX_EVENTS, _MAX_EVENTS_FRAME = 256 << 20, 16 << 20
 
-RUN_ID = re.compile(r"[0-9a-hjkmnp-tv-z]{14}")
 _TEXT_FIELDS = {"source": "path", "begin": "origin", "end": "state"}  # that nothing checks as a run is loaded
 _AGAIN = "export or copy it again"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,9 +23,8 @@ from unspool.experiments.forks.api import check_count
 from unspool.experiments.parallel import joining
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.forked import Work
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
-
-StrPath = str | os.PathLike[str]
 
 _USUAL_SAMPLES = 3  # the fewest with which one run can block
 

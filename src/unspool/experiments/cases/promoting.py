@@ -34,11 +34,10 @@ from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
 from unspool.store.access_log import log_access
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
 from unspool.store.settings import ROUTES, find_root, suggest
-
-StrPath = str | os.PathLike[str]
 
 _NAME = re.compile(r"\w[\w.+=@-]{0,99}(/\w[\w.+=@-]{0,99})*")
 

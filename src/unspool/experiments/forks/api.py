@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,10 +15,9 @@ from unspool.experiments.forks.resuming import plan_resume
 from unspool.experiments.program import Ask, Program, find_program
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Forked, Samples
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.settings import suggest
-
-StrPath = str | os.PathLike[str]
 
 MAX_SAMPLES = 100
 _SIDE_BY_SIDE = 8  # branches mostly wait for their model

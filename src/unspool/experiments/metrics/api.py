@@ -22,7 +22,7 @@ from unspool.experiments.parallel import joining, map_jobs
 from unspool.model.errors import UnspoolError
 from unspool.model.objectives import WEBHOOK, check_objectives, is_met
 from unspool.store.folder import Store
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 
 def metrics(
@@ -114,7 +114,7 @@ def _bounds(given: Mapping[str, Any]) -> dict[str, Any]:
         check_objectives(given)
     except ValueError as error:
         raise UnspoolError(str(error)) from None
-    tables = (load_settings(find_root(os.getcwd())).objectives, given)
+    tables = (current_settings().objectives, given)
     return {"unreplayable": 0} | {name.replace("-", "_"): value for table in tables for name, value in table.items()}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -18,15 +17,15 @@ from unspool.analysis.why.views import Why
 from unspool.model.errors import UnspoolError
 from unspool.model.lacks import in_words
 from unspool.model.tolerances import Tolerances
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
-from unspool.store.settings import find_root, load_settings
+from unspool.store.settings import current_settings
 
 if TYPE_CHECKING:
     from unspool.experiments.checks import GivenCheck
     from unspool.experiments.judge_model import JudgeModel
     from unspool.experiments.root_cause.spending import ExperimentOptions
 
-StrPath = str | os.PathLike[str]
 
 _NEEDED = ("tools", "prompt", "answer", "history", "arguments", "result", "model-calls", "content", "truncated")
 
@@ -111,7 +110,7 @@ def _judge(model: str | None, url: str | None) -> JudgeModel | None:
 
 def _tolerances() -> Tolerances:
     try:
-        return Tolerances.from_table(load_settings(find_root(os.getcwd())).tolerances)
+        return Tolerances.from_table(current_settings().tolerances)
     except ValueError as error:
         raise UnspoolError(str(error)) from None
 

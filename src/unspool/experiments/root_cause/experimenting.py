@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -12,10 +11,9 @@ from unspool.experiments.root_cause.context.api import dependence
 from unspool.experiments.root_cause.search.api import search
 from unspool.experiments.root_cause.spending import Audience, ExperimentOptions
 from unspool.model.errors import UnspoolError
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.settings import suggest
-
-StrPath = str | os.PathLike[str]
 
 _FLAGS = {"routes": "--tool", "hosts": "--host", "command": "a command after --", "trusted": "--yes"}
 _NEED_FORKS = ("routes", "max_forks", "command", "recorded_code")

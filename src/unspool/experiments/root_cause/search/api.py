@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,10 +23,9 @@ from unspool.experiments.root_cause.search.searching import Searcher
 from unspool.experiments.root_cause.search.trying import Trial, Trier
 from unspool.experiments.root_cause.spending import Audience, ExperimentOptions, OutOfBudget, fork_options
 from unspool.model.run import Recording
+from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
-
-StrPath = str | os.PathLike[str]
 
 _FURTHER = 200  # calls; a fork may go on where the run broke off, but one that loops must not use up the budget
 
