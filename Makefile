@@ -2,12 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?= -n auto
+TAU ?= $(wildcard ../shared/data/tau-airline)
 
 BIN := $(VENV)/bin
 WEB_TOOLS := $(VENV)/web
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-core lint lint-web format wheel lock clean bytecode
+.PHONY: demo test test-core bench lint lint-web format wheel lock clean bytecode
 
 demo: $(VENV)/.has-demo bytecode
 	$(BIN)/unspool demo
@@ -18,6 +19,10 @@ test: $(VENV)/.has-test $(VENV)/.has-test-sdks bytecode
 # Everything that needs no provider's SDK and no agent framework.
 test-core: $(VENV)/.has-test bytecode
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# On real conversations too, where TAU names tau-bench's airline data.
+bench: $(VENV)/.has-bench bytecode
+	$(BIN)/python benchmarks/run.py $(if $(TAU),--tau $(TAU)) $(BENCH_ARGS)
 
 # The demo's agent is checked against the real SDK's types.
 lint: $(VENV)/.has-lint $(VENV)/.has-demo

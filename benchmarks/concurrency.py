@@ -58,10 +58,12 @@ def measure(options):
                 (bench.folder / "unspool.toml").write_text(f"gate = {gate}")
                 bare, recorded = bench.run(), bench.record()
                 assert bare.status == recorded.status == 0
-                ratios.append(recorded.wall / bare.wall)
+                ratios.append((recorded.wall / bare.wall, recorded.cpu / bare.cpu))
                 exact.append(bench.replay().status == 0)
         has_gate = gate == "true"
-        yield Figure(f"{what}, streaming: wall time", ratios, at_most=1.1 if has_gate else None)
+        wall, cpu = zip(*ratios, strict=True)
+        yield Figure(f"{what}, streaming: wall time", wall, at_most=1.1 if has_gate else None)
+        yield Figure(f"{what}, streaming: CPU", cpu)
         yield Figure(
             f"{what}: identical replays", [100 * sum(exact) / len(exact)], "%", at_least=100 if has_gate else None
         )
