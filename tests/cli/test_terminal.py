@@ -63,3 +63,10 @@ def test_a_recording_ends_by_ctrl_c_as_its_program_would(world):
     child.expect("spinning")
     assert "KeyboardInterrupt" in interrupt(child)
     assert child.signalstatus == signal.SIGINT
+
+
+def test_ctrl_c_while_a_command_loads_is_quiet(world):
+    world.write("import os, signal\nos.kill(os.getpid(), signal.SIGINT)", "../slow/click.py")
+    world.env["PYTHONPATH"] = str(world.root / "slow")
+    done = world.run(sys.executable, "-m", "unspool", "runs")
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from keyword import iskeyword
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -21,6 +22,7 @@ from unspool.model.errors import UnspoolError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+_YOUNG_OBJECTS = 50_000  # between collections: a command loads many objects and leaves little garbage
 _WAYS_OUT = {
     errno.ENOSPC: "free some space, or set UNSPOOL_STORE to a folder on another disk",
     errno.EDQUOT: "free some space, or set UNSPOOL_STORE to a folder on another disk",
@@ -108,9 +110,16 @@ def group(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
+def preload(arguments: Sequence[str]) -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
+    if arguments:
+        with suppress(OSError):  # `main` meets it again, and words it
+            group.get_command(click.Context(group), arguments[0])
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    gc.set_threshold(50_000)  # a command loads many objects and leaves little garbage
-    atexit.register(gc.freeze)  # nor does any of it need finalizing
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # none of them needs finalizing
     try:
         status = group.main(arguments, prog_name="unspool", standalone_mode=False)
     except click.UsageError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -65,6 +66,8 @@ def record(
             environment = supervisor.prepare(folder, job | {"in_git": run.in_git}, os.environ, hash_seed)
             began = time.monotonic()
             status = supervisor.wait(supervisor.launch(command, env=environment))
+            if status == -signal.SIGINT and not (folder / "claimed").exists():
+                raise KeyboardInterrupt
             supervisor.check_attached(folder, command)
         except BaseException:
             if not (folder / "claimed").exists():

@@ -47,6 +47,11 @@ def _claim(here: str, folder: str) -> None:
     else:
         try:
             _start(here, os.path.join(folder, "claimed"))
+        except KeyboardInterrupt:  # raised from here, it would be a fatal error of Python's start-up
+            import signal
+
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
         except Exception as error:
             is_worded = type(error).__module__ == "unspool.model.errors"
             _fail(folder, str(error) if is_worded else getattr(error, "strerror", None) or repr(error))
