@@ -95,7 +95,7 @@ class Bench:
         self._server = Server(("127.0.0.1", 0), handler)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{self._server.server_port}"
-        self._environment = {"BACKEND": url, "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "bench"}
+        self.environment = {"BACKEND": url, "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "bench"}
 
     def __enter__(self):
         return self
@@ -110,7 +110,7 @@ class Bench:
         began = time.monotonic()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(
-            command or (sys.executable, "agent.py"), cwd=self.folder, env=self._environment, **pipes
+            command or (sys.executable, "agent.py"), cwd=self.folder, env=self.environment, **pipes
         ) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)

@@ -177,6 +177,8 @@ class Agent:
         session, run = self._session, self._run
         if "rewind" in self._job:
             import_module("unspool.capture.rewind.probe").install(session, self._job["rewind"], self._job["folder"])
+        if "checkpoint" in self._job:
+            import_module("unspool.capture.checkpoints.forks").install(session, self._job)
         if run and "entry" in run.header:  # the run begins when its entry point is called
             global before_its_call
             before_its_call = session, self._job

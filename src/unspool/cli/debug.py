@@ -58,7 +58,7 @@ def command(
             return 0 if verdict.identical else 1
         from unspool.cli.debug_prompt import Debugger  # rich is slow to load
 
-        return Debugger(found, routes).run(place)
+        return Debugger(found, program, routes).run(place)
 
 
 def _announce(port: int) -> None:

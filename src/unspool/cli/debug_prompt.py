@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from difflib import get_close_matches
 from importlib import import_module
@@ -13,7 +13,8 @@ from rich.text import Text
 from unspool.analysis import steps
 from unspool.analysis.inspection import Frame
 from unspool.capture.rewind.channel import END
-from unspool.cli import output
+from unspool.cli import branch, output
+from unspool.cli.debug_fork import PromptForker
 from unspool.cli.inspect_screen import InspectionScreen, literal
 from unspool.cli.screen import joined, piece
 from unspool.cli.step import print_step
@@ -44,6 +45,7 @@ _COMMANDS = {
     "changes": ("", "", "Show what changed since the step before."),
     "context": ("", "", "Show the context window."),
     "show": ("", "", "Show this step's request and outcome."),
+    "fork": ("", "[OPTIONS]", "Fork from this step, with the changes that `unspool fork` takes."),
     "pdb": ("", "", "Enter pdb in this frame; its `continue` comes back."),
     "help": ("h", "", "Show this list. An empty line repeats next, step or back."),
     "quit": ("q", "", "Leave, as Ctrl-D does."),
@@ -59,10 +61,11 @@ _REPEATED = ("next", "step", "back")
 
 
 class Debugger:
-    def __init__(self, program: Program, routes: Mapping[str, str]) -> None:
+    def __init__(self, program: Program, command: Sequence[str], routes: Mapping[str, str]) -> None:
         self._run_id = str(program.run.header["id"])
         self._rewinder = Rewinder(program, routes, self._pdb_prompt, to_the_end=True, checkpoints=True)
         self._places = self._rewinder.places
+        self._forker = PromptForker(program, command)
         self._screen = InspectionScreen()
         self._is_typed = bool(sys.stdin and sys.stdin.isatty())
         self._selected = 0
@@ -75,7 +78,7 @@ class Debugger:
         if self._is_typed:
             with suppress(ImportError):
                 import_module("readline")
-        with closing(self._rewinder):
+        with closing(self._rewinder), closing(self._forker):
             try:
                 self._move(place)
             except Ended as ended:
@@ -289,9 +292,20 @@ class Debugger:
             self._screen.context(context, step, index_of(self._rewinder.place))
 
     def _show(self) -> None:
+        print_step(self._run_id, steps.detail(self._rewinder.recorded(self._step_here())))
+
+    def _step_here(self) -> str:
         if self._rewinder.place not in self._places.steps:
             raise UnspoolError("no step begins here; use `next` or `back`")
-        print_step(self._run_id, steps.detail(self._rewinder.recorded(self._rewinder.place)))
+        return self._rewinder.place
+
+    def _fork(self, line: str) -> None:
+        sys.stdout.flush()
+        grown, warned = self._forker.fork(self._step_here(), line)
+        if news := grown.output.removeprefix(self._rewinder.tape.output):
+            self._screen.block(news, "dim", indent=0)
+        sys.stdout.flush()
+        branch.report(grown, warned, as_json=False)
 
     def _pdb(self) -> None:
         self._frame()

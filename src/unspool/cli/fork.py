@@ -59,7 +59,7 @@ def command(run: str, at: str, samples: int | None, as_json: bool, **flags: Any)
       unspool fork refund-bug --at 2 --result '{"total": 48}' --tool issue_refund=sandbox:fakes:refund
       unspool fork refund-bug --at 3 --model gpt-5 --samples 5 --max-calls 30
     """
-    given = api.checked(branch.common_options(flags) | _changes(flags), ForkOptions)
+    given = api.checked(branch.common_options(flags) | changes_in(flags), ForkOptions)
     if samples is not None:
         api.check_count(samples)
     with api.program_for(run, given, options.ask_to_trust) as program:
@@ -81,7 +81,7 @@ def command(run: str, at: str, samples: int | None, as_json: bool, **flags: Any)
     return 0 if all(each.ok for each in summed.branches) else 1
 
 
-def _changes(flags: dict[str, Any]) -> dict[str, Any]:
+def changes_in(flags: dict[str, Any]) -> dict[str, Any]:
     changes = {name: flags[name] for name in ("model", "base_url", "key_env", "error")}
     changes["system"] = options.system_prompt(flags["system"], flags["system_file"])
     if flags["result"] is not None:

@@ -7,7 +7,7 @@ import os
 import select
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +29,9 @@ class Attempt:
     def finish(self) -> Replayed:
         """Wait for the program to end. Its output is in the result if it was given a pipe."""
         program, output = self.program, list[bytes]()
-        signals = set[int]()
-        status = supervisor.wait(self.process, lambda: output.extend(_printed(self.process)), on_signal=signals.add)
+        process, signals = self.process, set[int]()
+        pieces = printed(process.stdout.fileno(), lambda: process.poll() is not None) if process.stdout else ()
+        status = supervisor.wait(process, lambda: output.extend(pieces), on_signal=signals.add)
         report = _report(self.scratch, status)
         if signals & {signal.SIGINT, signal.SIGTERM, signal.SIGHUP} and not (report or {}).get("went_live"):
             raise KeyboardInterrupt  # whatever the program made of it, that is no verdict on the run
@@ -91,19 +92,17 @@ def _start_host(
     return supervisor.launch(proxied.host_command(scratch), env=os.environ | supervisor.keys_for(job), **options)
 
 
-def _printed(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
+def printed(pipe: int, has_ended: Callable[[], bool]) -> Iterator[bytes]:
     """Up to the program's end. A worker that it left behind may hold the pipe open for ever."""
-    if process.stdout is None:
-        return
     poll = select.poll()
-    poll.register(process.stdout, select.POLLIN)
+    poll.register(pipe, select.POLLIN)
     while True:
-        has_ended = process.poll() is not None
+        had_ended = has_ended()
         if poll.poll(500):
-            if not (data := os.read(process.stdout.fileno(), 1 << 16)):
+            if not (data := os.read(pipe, 1 << 16)):
                 return
             yield data
-        elif has_ended:
+        elif had_ended:
             return
 
 

@@ -5,26 +5,39 @@ from __future__ import annotations
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import IO, cast
+from types import SimpleNamespace
+from typing import Any, Protocol
 
 from unspool.capture.rewind.channel import Channel, Message
 from unspool.experiments.attempt import Attempt
+from unspool.experiments.explain import Replayed
+
+
+class StandIn(Protocol):
+    """For the process of an `Attempt`."""
+
+    def wait(self) -> int: ...
+    def send_signal(self, number: int) -> None: ...
+
+
+def finish(attempt: Attempt, process: StandIn) -> Replayed:
+    """As `Attempt.finish`, without the output, where another process than the one that we started runs the program."""
+    unpiped: Any = SimpleNamespace(stdout=None, wait=process.wait, send_signal=process.send_signal)
+    return replace(attempt, process=unpiped).finish()
 
 
 class Copy:
-    """What `Popen` is for a child. It is the checkpoint's child, so that is who says how it ended.
+    """It is the checkpoint's child, so that is who says how it ended.
 
     It dies when its lifeline is closed, which the kernel does for us if we are killed.
     """
 
     def __init__(self, checkpoint: Channel, order: Message, descriptors: Mapping[str, int], *, apart: bool) -> None:
         """One that is `apart` has a session of its own: Ctrl-C does not reach it, and its children die with it."""
-        self.returncode: int | None = None
-        self.stdout: IO[bytes] | None = None
+        self._status: int | None = None
         self._checkpoint, self._pid, self._is_answered = checkpoint, 0, False
         ours, theirs = socket.socketpair()
         self.channel, self._lifeline = Channel(ours), ExitStack()
@@ -41,21 +54,17 @@ class Copy:
             self._pid, self._is_answered = self._hear().get("pid") or 0, True
         return bool(self._pid)
 
-    def within(self, attempt: Attempt) -> Attempt:
-        return replace(attempt, process=cast("subprocess.Popen[bytes]", self))
-
-    def poll(self) -> int | None:
-        if self.returncode is None and self._checkpoint.has_news:
-            return self.wait()
-        return self.returncode
+    @property
+    def has_ended(self) -> bool:
+        return self._status is not None or self._checkpoint.has_news()
 
     def wait(self) -> int:
-        if self.returncode is None:
-            self.returncode = self._hear().get("status", -signal.SIGKILL) if self.exists else -signal.SIGKILL
-        return self.returncode
+        if self._status is None:
+            self._status = self._hear().get("status", -signal.SIGKILL) if self.exists else -signal.SIGKILL
+        return self._status
 
     def send_signal(self, number: int) -> None:
-        if self._pid and self.returncode is None:
+        if self._pid and self._status is None:
             with suppress(ProcessLookupError):
                 os.kill(self._pid, number)
 
@@ -66,8 +75,6 @@ class Copy:
         """Afterwards it is gone, and the checkpoint can make another."""
         self.kill()
         self.channel.socket.close()
-        if self.stdout:
-            self.stdout.close()
         if self._pid:
             self.wait()
 

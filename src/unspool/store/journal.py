@@ -19,10 +19,11 @@ from typing import Any, Protocol
 
 from unspool.model.run import Event
 from unspool.store.credentials import Credentials
+from unspool.store.frames import Frame
 from unspool.store.purge import purge
 from unspool.store.secret_rules import Secrecy, is_credential
 from unspool.store.streams import HeldStream, settled_length, split
-from unspool.store.writer import RunWriter, encode_json
+from unspool.store.writer import Position, RunWriter, encode_json
 
 _MAX_WAITING = 4096  # events and values; a kilobyte of a body counts as one
 _STREAM_AGE = 1.0  # seconds for which an open stream's bytes may be missing from the file
@@ -91,6 +92,16 @@ class Journal:
     @property
     def path(self) -> str:
         return self._path
+
+    @property
+    def writer(self) -> RunWriter:
+        """It is another after a purge."""
+        return self._writer
+
+    def move(self, path: str, end: Position, written: list[Frame]) -> None:
+        """See `RunWriter.move`."""
+        self._path = path
+        self._guarded(partial(self._writer.move, end, written))
 
     @property
     def credentials(self) -> Credentials:

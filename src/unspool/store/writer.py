@@ -187,6 +187,20 @@ class RunWriter:
         self._flush()
         _unlink(path)
 
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def move(self, end: Position, written: Iterable[frames.Frame]) -> None:
+        """The descriptor now leads to another file, whose chunk log is as long as the first's was. Write all again.
+
+        The index is not moved, so sealing is left to a writer that reopens the file.
+        """
+        at = self._position
+        at.offset, at.chain, at.key, at.shift = end.offset, end.chain, end.key, end.shift
+        for frame in written:
+            self._add(frame.flags & ~frames.ENCRYPTED, frame.payload)
+        self._flush()
+
     def close(self) -> None:
         if self._descriptor >= 0:
             descriptor, self._descriptor = self._descriptor, -1

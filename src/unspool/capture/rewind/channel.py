@@ -23,12 +23,11 @@ class Channel:
         self._descriptors: list[int] = []
         end.setblocking(True)  # whatever the default timeout
 
-    @property
-    def has_news(self) -> bool:
-        """Whether `receive` has anything to begin with."""
+    def has_news(self, seconds: float = 0) -> bool:
+        """Whether `receive` has anything to begin with, within this time."""
         ready = select.poll()
         ready.register(self.socket, select.POLLIN)
-        return bool(self._unread or ready.poll(0))
+        return bool(self._unread or ready.poll(1000 * seconds))
 
     def send(self, message: Message, descriptors: Mapping[str, int] | None = None) -> None:
         """The other side finds its copies of the descriptors, by their names, under `descriptors`."""

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from unspool.engine.calls import Call
     from unspool.engine.session import Session
 
+ONLY_BEYOND_THE_CUT = ("overrides", "answers", "hosts")  # the parts of a plan that the prefix does not depend on
+
 
 @dataclass
 class Answer:
@@ -68,12 +70,13 @@ class Fork:
         self.copier = Copier(session, cut)
         self.pending_target = cut.target
         self.is_live = False
+        self.before_live: Callable[[], None] | None = None  # at the first call beyond the prefix, for a checkpoint
         self.changed_files: set[str] = set()  # by the branch itself, so that the record no longer says what they hold
         self.held_back: set[str] = set()  # the databases and memories that it would have written to
         self._session, self._script, self.cut, self._uplink = session, session.script, cut, uplink
         self._alignment = Alignment(cut, session.script, self._astray)
         self._reuse = Reuse(cut.run if not plan["resumes"] else Recording(), cut.reusable, session.script)
-        self._answers = deque(plan["answers"][sum(_is_given_answer(cut.run.steps[each]) for each in cut.continued) :])
+        self.replan({})
         self._read_changed_flags = {
             each.step for each in cut.run.readings if each.source == "flag" and each.key in plan["flags"]
         }
@@ -86,6 +89,12 @@ class Fork:
         self._stale: set[str] = set()
         self._has_acted = self._has_read_stdin = False
         self._site: Site | None = None
+
+    def replan(self, changes: Mapping[str, Any]) -> None:
+        """Before it is live, with other parts of those that are `ONLY_BEYOND_THE_CUT`."""
+        self.plan |= changes
+        given = sum(_is_given_answer(self.cut.run.steps[each]) for each in self.cut.continued)
+        self._answers = deque(self.plan["answers"][given:])
 
     @property
     def resumes(self) -> bool:
@@ -225,6 +234,8 @@ class Fork:
         return Answer("recorded", route, step, step, is_prefix=True, sent=_sent(step, is_exact))
 
     def _beyond(self, scope: Scope, request: Request, stored: Request) -> Answer:
+        if self.before_live and not self.is_live:
+            self.before_live()
         source = self._meet_target(scope, stored) or self._meet_settled(scope, stored)
         self.go_live()
         override = self.plan["overrides"].get(str(source.id)) if source else None

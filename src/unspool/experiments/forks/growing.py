@@ -5,12 +5,12 @@ from __future__ import annotations
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unspool.experiments.attempt import attempt
+from unspool.experiments.attempt import Attempt, attempt
 from unspool.experiments.forks.findings import branch_of
 from unspool.experiments.forks.plan import Plan
 from unspool.experiments.forks.relay import Relay
@@ -76,12 +76,18 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
         streams = {"stdout": subprocess.PIPE if capture else None, "stdin": None if has_stdin else subprocess.DEVNULL}
         streams["stderr"] = subprocess.DEVNULL if plan.is_quiet else None
         began, ended, exit_event = time.monotonic(), None, {"type": "exit", "status": -2}
+
+        def start(job: dict[str, Any], *more: int) -> AbstractContextManager[Attempt]:
+            options: dict[str, Any] = {"writable": [run.path], "pass_fds": [relay.end, *more], **streams}
+            return attempt(program, job, sealed=not plan.acts, **options)
+
         try:
-            with attempt(
-                program, job, sealed=not plan.acts, writable=[run.path], pass_fds=[relay.end], **streams
-            ) as one:
-                ended = one.finish()
-                exit_event["status"] = ended.status
+            if plan.points and plan.points.can_serve(plan) and capture and not (has_stdin or first_try):
+                ended = plan.points.run(plan, job, relay.surroundings(), start)
+            else:
+                with start(job) as one:
+                    ended = one.finish()
+            exit_event["status"] = ended.status
         finally:
             report = (ended and ended.report) or {}
             if report.get("result") == "stopped":

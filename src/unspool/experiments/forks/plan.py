@@ -33,6 +33,7 @@ from unspool.model.run import Recording, Step
 if TYPE_CHECKING:
     from unspool.experiments.forks.imported.opening import Opening
     from unspool.experiments.forks.imported.record import Record
+    from unspool.experiments.forks.points import ForkPoints
 
 _STEP_NUMBER = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -61,6 +62,7 @@ class Plan:
     follows_the_user: bool = False
     is_quiet: bool = False  # one of many trials: its standard error goes only into its run, and that to no server
     opening: Opening | None = None  # and, if it is given no program, the request to go on from
+    points: ForkPoints | None = None  # of a process that makes one fork after another
 
     @property
     def run(self) -> Recording:

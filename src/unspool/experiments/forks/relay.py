@@ -66,7 +66,7 @@ class Relay:
             try:
                 asked = line.receive()
                 if "surroundings" in asked:
-                    line.send(self._surroundings())
+                    line.send(self.surroundings())
                 elif "identity" in asked:
                     line.send(self._plan.keyring.identity(asked["identity"], asked["scope"]) if self._plan.acts else {})
                 elif "stand_in" in asked:
@@ -76,7 +76,7 @@ class Relay:
             except Stop as stop:
                 line.send({"stop": stop.summary, "advice": stop.advice})
 
-    def _surroundings(self) -> Document:
+    def surroundings(self) -> Document:
         plan = self._plan
         variables, files = (plan.keyring.variables(), plan.keyring.files()) if plan.acts else ({}, {})
         others = [*plan.given_keys, *(sandbox.key for sandbox in plan.routing.sandboxes.values())]

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from unspool.capture.rewind.channel import END, START, Channel, Message
 from unspool.experiments.attempt import attempt
-from unspool.experiments.checkpoints import Copy
+from unspool.experiments.checkpoints import Copy, finish
 from unspool.experiments.explain import verdict_of
 from unspool.experiments.program import Program
 from unspool.model.errors import UnspoolError
@@ -245,7 +245,7 @@ class Tape:
         return bool(report["result"] == "identical")
 
     def _verdict(self) -> Verdict:
-        ended = (self._copy.within(self._attempt) if self._copy else self._attempt).finish()
+        ended = finish(self._attempt, self._copy) if self._copy else self._attempt.finish()
         return replace(verdict_of(ended), output=self.output)
 
     def _kill_first(self) -> None:

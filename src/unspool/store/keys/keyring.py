@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 
 from unspool.model.errors import UnspoolError
@@ -59,9 +59,9 @@ def handing_over(keys: Iterable[DataKey | None]) -> dict[str, str]:
     return {VARIABLE: secrets} if secrets else {}
 
 
-def take_over() -> None:
+def take_over(variables: MutableMapping[str, str] = os.environ) -> None:
     """A program begins with this, and then holds no other key."""
     _held.clear()
-    for secret in filter(None, os.environ.pop(VARIABLE, "").split(",")):
+    for secret in filter(None, variables.pop(VARIABLE, "").split(",")):
         key = DataKey(bytes.fromhex(secret))
         _held[key.id] = key

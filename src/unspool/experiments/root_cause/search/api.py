@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from unspool.analysis import content
@@ -57,7 +57,7 @@ def search(
         added = reruns(recorded, routing)
         given["routes"] = added | dict(given.get("routes", {}))
         searcher = Searcher(recorded, good, replace(routing, tools=added | routing.tools), offline.suspects)
-        trier = Trier(program, recorded, check, given)
+        trier = stack.enter_context(closing(Trier(program, recorded, check, given)))
         if cluster := stack.enter_context(joining(options.get("cluster"), [program.project], store)):
             trier.use(cluster, store.resolve(against) if against else None, acts=may_act(routing.tools, routing.hosts))
         return _carry_out(hints, program, searcher, trier, options, audience)

@@ -17,6 +17,7 @@ from unspool.experiments.forks.imported.record import USER
 from unspool.experiments.forks.options import ForkOptions
 from unspool.experiments.forks.overrides import Canned
 from unspool.experiments.forks.plan import Plan, plan_fork
+from unspool.experiments.forks.points import ForkPoints
 from unspool.experiments.parallel import Lost, Needs, map_jobs
 from unspool.experiments.program import Program
 from unspool.experiments.root_cause.search.redoing import Repair, route_of
@@ -50,6 +51,7 @@ class Forker:
 
     program: Program
     run: Recording
+    points: ForkPoints | None = None
 
     def fork(self, step: Step, repair: Repair | None, options: ForkOptions, name: str | None) -> Grown:
         """With no `name`, it is only planned."""
@@ -61,7 +63,7 @@ class Forker:
         grown = Grown(live=tuple(_live_in(plan)), repeats_answers=repeats_answers)
         if name is None:
             return grown
-        plan = replace(plan, is_quiet=True, budget=budget_for(plan.options))
+        plan = replace(plan, is_quiet=True, points=self.points, budget=budget_for(plan.options))
         branch = grow(plan, name=name, capture=True, has_stdin=False)
         return grown._replace(branch=branch, calls=plan.budget.calls, tokens=plan.budget.tokens)
 

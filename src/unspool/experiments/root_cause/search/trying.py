@@ -16,6 +16,7 @@ from unspool.analysis.why.measured import Cost
 from unspool.engine.forks.cut import has_failed
 from unspool.experiments.checks import Check
 from unspool.experiments.forks.options import ForkOptions
+from unspool.experiments.forks.points import ForkPoints
 from unspool.experiments.program import Program
 from unspool.experiments.root_cause.search.forking import ClusterForker, Forker, Grown
 from unspool.experiments.root_cause.search.redoing import Repair, departure
@@ -71,8 +72,12 @@ class Trier:
         self.repeats_answers = False
         self._store = _NotingStore(program.store)
         self._run, self._check, self._options = run, check, options
-        self._here = Forker(replace(program, store=self._store), run)
+        self._points = ForkPoints()
+        self._here = Forker(replace(program, store=self._store), run, self._points)
         self._elsewhere: ClusterForker | None = None
+
+    def close(self) -> None:
+        self._points.close()
 
     def use(self, cluster: Cluster, good: Path | None, *, acts: bool) -> None:
         """`good` is the run that repairs may come from, and `acts` says whether a fork may have an effect outside."""
