@@ -11,6 +11,7 @@ import click
 
 from unspool.cli import cohort, options
 from unspool.cli.output import counted, print_json, say
+from unspool.cli.progress import tally
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.canary.api import arms_of, run_canary, takes_imports
 from unspool.experiments.canary.live import Budget
@@ -77,7 +78,7 @@ def command(**flags: Any) -> int:
     runs = cohort.chosen(flags, setup.store, imported=takes_imports(arms))
     names = ("threshold", "max_calls", "max_tokens", "max_unreplayable", "label", "workers", "cluster")
     show_budget = partial(_show_budget, is_set=flags["max_calls"] is not None or flags["max_tokens"] is not None)
-    with cohort.progress("trials done" if arms.live else f"compared, of {len(runs.members)}") as advance:
+    with tally("making live trials" if arms.live else f"comparing {counted(len(runs.members), 'run')}") as advance:
         result = run_canary(
             runs, arms, **{name: flags[name] for name in names}, on_budget=show_budget, on_result=advance
         )

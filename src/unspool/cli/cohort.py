@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -92,22 +89,6 @@ def show_history(
             say("warning: a kept result is damaged, and was left out")
     Screen().table(["when (UTC)", "label", "commit", *header], rows) if rows else say("no result has been kept yet")
     return 0
-
-
-@contextmanager
-def progress(what: str) -> Iterator[Callable[[object], None]]:
-    """A count that overwrites itself, in a terminal only."""
-    done, is_shown = count(1), sys.stderr.isatty()
-
-    def advance(_: object) -> None:
-        if is_shown:
-            click.echo(f"\r{what}: {next(done)}\r", err=True, nl=False)
-
-    try:
-        yield advance
-    finally:
-        if is_shown:
-            click.echo("\r\x1b[K", err=True, nl=False)
 
 
 def percent(rate: float | None) -> str:

@@ -8,6 +8,7 @@ import click
 
 from unspool.cli import cohort, options
 from unspool.cli.output import counted, duration, print_json, say
+from unspool.cli.progress import tally
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.metrics.api import measure
 from unspool.experiments.metrics.views import TITLES, Metrics
@@ -42,7 +43,7 @@ def command(**flags: Any) -> int:
     objectives = {name: _number(text) for name, text in options.pairs(flags["objectives"], "bound", "0.95").items()}
     setup = cohort.setup_of(flags)
     runs = cohort.chosen(flags, setup.store, imported=bool(flags["program"]))
-    with cohort.progress(f"replayed, of {counted(len(runs.members), 'run')}") as advance:
+    with tally(f"replaying {counted(len(runs.members), 'run')}") as advance:
         given = {name: flags[name] for name in ("times", "label", "workers", "cluster")}
         result = measure(runs, setup, flags["program"], objectives=objectives, on_result=advance, **given)
     if flags["as_json"]:

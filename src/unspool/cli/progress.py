@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from time import monotonic
 
 from unspool.model.inert import inert
@@ -40,6 +41,14 @@ def progress(what: str) -> Iterator[Callable[[str], None]]:
             line.ended.set()
             _lines.remove(line)
         listener.reset(token)
+
+
+@contextmanager
+def tally(what: str) -> Iterator[Callable[[object], None]]:
+    """As `progress`, for jobs that run side by side. It gives a function that takes each one's result."""
+    done = count(1)
+    with progress(what) as tell:
+        yield lambda _: tell(f"{what}: {next(done):,} done")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import click
 from unspool.cli import options
 from unspool.cli.cluster import cluster_option
 from unspool.cli.output import counted, duration, json_option, one_line, print_json, say
+from unspool.cli.progress import aside, progress
 from unspool.cli.promote import point_out
 from unspool.experiments.cases import report
 from unspool.experiments.cases.folder import find_cases
@@ -66,19 +67,20 @@ def command(
     total, numbers = len(find_cases(cases)), count(1)
     if junit:
         _write(junit, b"")  # before anything is paid for, and so that no earlier report stands for this one
-    results = test(
-        *cases,
-        live=live,
-        times=times,
-        update=update,
-        routes=options.pairs(tools, "route", "recorded"),
-        hosts=options.pairs(hosts, "route", "recorded"),
-        max_calls=max_calls,
-        max_tokens=max_tokens,
-        workers=workers,
-        cluster=cluster,
-        on_result=lambda result: _show(result, f"[{next(numbers):>{len(str(total))}}/{total}]"),
-    )
+    with progress(f"running {counted(total, 'case')}"):
+        results = test(
+            *cases,
+            live=live,
+            times=times,
+            update=update,
+            routes=options.pairs(tools, "route", "recorded"),
+            hosts=options.pairs(hosts, "route", "recorded"),
+            max_calls=max_calls,
+            max_tokens=max_tokens,
+            workers=workers,
+            cluster=cluster,
+            on_result=lambda result: _show(result, f"[{next(numbers):>{len(str(total))}}/{total}]"),
+        )
     if as_json:
         print_json(results.to_json())
     if junit:
@@ -105,14 +107,15 @@ def _write(path: Path, data: bytes) -> None:
         raise UnspoolError(f"cannot write {path} ({error.strerror}); give --junit another file") from None
 
 
-def _show(result: CaseResult, progress: str) -> None:
+def _show(result: CaseResult, place: str) -> None:
     lines = report.details(result)
     word = click.style(result.result, fg=_COLOURS[result.result], bold=True)
     is_repeated = any(result.summary in line for line in lines)
     summary = "" if is_repeated else f": {one_line(result.summary)}"
-    click.echo(f"{progress} {word} {one_line(result.name)}{summary} ({duration(result.duration)})", err=True)
-    for line in lines:
-        click.echo("    " + click.style(line, fg=_SIGNS.get(line[:4])), err=True)
+    with aside():
+        click.echo(f"{place} {word} {one_line(result.name)}{summary} ({duration(result.duration)})", err=True)
+        for line in lines:
+            click.echo("    " + click.style(line, fg=_SIGNS.get(line[:4])), err=True)
     point_out(result.personal_data, result.name)
 
 

@@ -28,25 +28,30 @@ class Attempt:
 
     def finish(self) -> Replayed:
         """Wait for the program to end. Its output is in the result if it was given a pipe."""
-        program, output = self.program, list[bytes]()
-        process, signals = self.process, set[int]()
+        process, output, signals = self.process, list[bytes](), set[int]()
         pieces = printed(process.stdout.fileno(), lambda: process.poll() is not None) if process.stdout else ()
         status = supervisor.wait(process, lambda: output.extend(pieces), on_signal=signals.add)
-        report = _report(self.scratch, status)
-        if signals & {signal.SIGINT, signal.SIGTERM, signal.SIGHUP} and not (report or {}).get("went_live"):
+        is_interrupted = not signals.isdisjoint((signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+        if is_interrupted and not (_report(self.scratch, status) or {}).get("went_live"):
             raise KeyboardInterrupt  # whatever the program made of it, that is no verdict on the run
-        supervisor.check_attached(self.scratch, program.argv)
-        return Replayed(
-            run=program.run,
-            root=program.root,
-            report=report,
-            status=status,
-            output=b"".join(output).decode(errors="replace"),
-            refused=self.seal.refused or (report or {}).get("refused", []),
-            sealed=self.seal.is_available,
-            recorded_code=program.recorded_code,
-            changed=program.changed,
-        )
+        return outcome(self.program, self.scratch, self.seal, status, b"".join(output))
+
+
+def outcome(program: Program, scratch: Path, seal: Seal, status: int, output: bytes) -> Replayed:
+    """Of a program that has ended."""
+    report = _report(scratch, status)
+    supervisor.check_attached(scratch, program.argv)
+    return Replayed(
+        run=program.run,
+        root=program.root,
+        report=report,
+        status=status,
+        output=output.decode(errors="replace"),
+        refused=seal.refused or (report or {}).get("refused", []),
+        sealed=seal.is_available,
+        recorded_code=program.recorded_code,
+        changed=program.changed,
+    )
 
 
 @contextmanager
@@ -63,22 +68,29 @@ def attempt(
         supervisor.job_folder(private=program.file.envelope is not None) as scratch,
         closing(Seal(wanted=sealed or is_proxied)) as seal,
     ):
-        told: dict[str, Any] = {"mode": "replay", "run": program.file.path, "store": str(program.store.path)}
-        told |= {"root": str(program.root), "settings": program.settings, "routes": {}, "realtime": False}
-        told |= {"sealed": seal.is_available, "edited": program.edited}
         options["cwd"] = program.directory
         options["stderr"] = options.get("stderr") or program.stderr
         if is_proxied:
-            process = _start_host(program, scratch, told | job, options)
+            process = _start_host(program, scratch, _whole_job(program, job, seal), options)
         else:
-            seed = str(program.run.conditions.get("hash_seed", 0))
-            options["env"] = supervisor.prepare(scratch, told | job, program.environment, seed)
+            options["env"] = leave_job(program, job, scratch, seal)
             process = seal.start([scratch, *writable], lambda: supervisor.launch(program.argv, **options))
         with process:
             try:
                 yield Attempt(program, process, scratch, seal)
             finally:
                 process.kill()
+
+
+def leave_job(program: Program, job: dict[str, Any], scratch: Path, seal: Seal) -> dict[str, str]:
+    """Returns the environment with which the program picks it up."""
+    return supervisor.prepare(scratch, _whole_job(program, job, seal), program.environment, program.hash_seed)
+
+
+def _whole_job(program: Program, job: dict[str, Any], seal: Seal) -> dict[str, Any]:
+    told: dict[str, Any] = {"mode": "replay", "run": program.file.path, "store": str(program.store.path)}
+    told |= {"root": str(program.root), "settings": program.settings, "routes": {}, "realtime": False}
+    return told | {"sealed": seal.is_available, "edited": program.edited} | job
 
 
 def _start_host(

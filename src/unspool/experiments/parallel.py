@@ -6,11 +6,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from unspool.experiments.warm.pool import keeping_warm
 from unspool.model.errors import UnspoolError
 from unspool.store.folder import Store
 
@@ -87,16 +89,18 @@ def map_jobs(
         raise UnspoolError(f"there cannot be {workers} workers; give 1 or more")
     if cluster:
         return cluster.map(function, jobs, needs=needs, if_lost=if_lost, at_a_time=workers, on_result=on_result)
-    pool = ThreadPoolExecutor(workers or _cores())
-    try:
-        futures = [pool.submit(function, job) for job in jobs]
-        for future in as_completed(futures):
-            result = future.result()
-            if on_result:
-                on_result(result)
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    jobs, workers = list(jobs), workers or _cores()
+    with keeping_warm(len(jobs), workers):
+        threads = ThreadPoolExecutor(workers)
+        try:
+            futures = [threads.submit(copy_context().run, function, job) for job in jobs]
+            for future in as_completed(futures):
+                result = future.result()
+                if on_result:
+                    on_result(result)
+            return [future.result() for future in futures]
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 def _cores() -> int:

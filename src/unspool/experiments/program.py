@@ -46,6 +46,10 @@ class Program:
     def path(self) -> Path:
         return Path(self.file.path)
 
+    @property
+    def hash_seed(self) -> str:
+        return str(self.run.conditions.get("hash_seed", 0))
+
 
 @contextmanager
 def find_program(

@@ -14,9 +14,9 @@ import socket
 import struct
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -114,6 +114,12 @@ class Seal:
             raise OSError(ctypes.get_errno(), "the kernel refused to seal the replay")
 
     def _restrict_files(self, writable: Sequence[Path]) -> bool:
+        with self.rules(writable) as rules:
+            return self._call(_LANDLOCK_RESTRICT, rules, 0) == 0
+
+    @contextmanager
+    def rules(self, writable: Sequence[Path]) -> Iterator[int]:
+        """Landlock's descriptor for writing only here. A sealed process can narrow its seal with it."""
         on_files = _WRITE_FILE | (_TRUNCATE if self._landlock >= 3 else 0)
         everything = on_files | _CHANGE_FOLDERS | (_REFER if self._landlock >= 2 else 0)
         handled = struct.pack("QQQ", everything, 0, _SCOPE_SIGNALS if self._landlock >= 6 else 0)
@@ -125,10 +131,11 @@ class Seal:
                 descriptor = os.open(path, os.O_PATH)
                 self._call(_LANDLOCK_ADD, rules, 1, struct.pack("=Qi", rights, descriptor), 0)
                 os.close(descriptor)
-        done = self._call(_LANDLOCK_RESTRICT, rules, 0) == 0
-        if rules >= 0:
-            os.close(rules)
-        return done
+        try:
+            yield rules
+        finally:
+            if rules >= 0:
+                os.close(rules)
 
     def _restrict_network(self) -> bool:
         assert self._machine

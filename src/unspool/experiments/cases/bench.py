@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,19 +15,18 @@ from typing import Any, cast
 from unspool.analysis import content
 from unspool.analysis.expectations.checks import Failure
 from unspool.analysis.expectations.reading import Expectations
-from unspool.experiments import proxied, whereabouts
-from unspool.experiments.attempt import attempt
+from unspool.experiments import whereabouts
 from unspool.experiments.cases import copies
 from unspool.experiments.cases.folder import OUR_PYTHON, Case
 from unspool.experiments.cases.prompt_files import files_read
 from unspool.experiments.cases.verdicts import failures_of
 from unspool.experiments.cluster.metering import budget_for
-from unspool.experiments.explain import verdict_of
 from unspool.experiments.forks.api import grow_samples
 from unspool.experiments.forks.options import ForkOptions
 from unspool.experiments.forks.plan import plan_fork
 from unspool.experiments.program import Program, find_program
 from unspool.experiments.replay import replay_routes
+from unspool.experiments.warm.pool import replay_quietly
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Forked
 from unspool.model.run import Recording, Step
@@ -122,12 +120,10 @@ class Bench:
             log.seek(max(log.tell() - _STDERR_KEPT, 0))
             return log.read().decode(errors="replace")
 
-    def replay(self, routes: Mapping[str, str] | None = None) -> Verdict:
+    def replay(self, routes: Mapping[str, str] | None = None, *, is_repeat: bool = False) -> Verdict:
         with self.program() as program:
             job = {"routes": replay_routes(program, {}) | dict(routes or {})}
-            with attempt(program, job, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL) as started:
-                replayed = started.finish()
-            return (proxied.verdict_through_proxy if proxied.is_proxied(program.run) else verdict_of)(replayed)
+            return replay_quietly(program, job, fresh=is_repeat).verdict
 
     def play_loosely(self) -> Forked:
         """Each call gets the answer of the step in its place, whatever it asks. Nothing is live."""

@@ -18,7 +18,7 @@ def offline(bench: Bench, times: int) -> CaseResult:
     if not bench.expected.case.get("strict", True):
         branches = [bench.play_loosely() for _ in range(times)]
         return _summed_up(bench, [bench.failures_of_branch(each) for each in branches], branches[0].warnings)
-    verdicts = [bench.replay() for _ in range(times)]
+    verdicts = [bench.replay(is_repeat=number > 0) for number in range(times)]
     # A faithful replay did what the stored run did, so that is what the expectations are held against.
     unmet = bench.failures() if any(verdict.identical for verdict in verdicts) else []
     tries = []

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from subprocess import DEVNULL, PIPE
 from typing import Any, NamedTuple
 
-from unspool.experiments.attempt import attempt
 from unspool.experiments.cohorts.causes import CODE, TOOL_SCHEMA, Divergence, cause_of
 from unspool.experiments.cohorts.variants import Setup, Variant, changed_prompt_files
-from unspool.experiments.explain import NO_SEAL, some, verdict_of
+from unspool.experiments.explain import NO_SEAL, some
 from unspool.experiments.program import Program
-from unspool.experiments.proxied import is_proxied, verdict_through_proxy
+from unspool.experiments.proxied import is_proxied
 from unspool.experiments.replay import replay_routes
+from unspool.experiments.warm.pool import replay_quietly
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
@@ -58,7 +57,7 @@ def passes_over(program: Program, run: Recording, variant: Variant, setup: Setup
     files = changed_prompt_files(run, program, setup.files)
     job = {"routes": replay_routes(program, {}), "drift": {"variables": list(variant.env), "files": files}}
     program = replace(program, edited=program.edited or bool(files or variant.env))
-    passes = [_replay(program, job, files) for _ in range(times)]
+    passes = [_replay(program, job, files, fresh=number > 0) for number in range(times)]
     return passes if times > 1 or passes[0].identical else [*passes, _replay(program, job, files)]
 
 
@@ -85,11 +84,9 @@ def _summary(group: list[Departure]) -> str:
     return f"{group[0].subject}: {details}" if details else group[0].subject
 
 
-def _replay(program: Program, job: dict[str, Any], files: dict[str, str]) -> Pass:
-    with attempt(program, job, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL) as started:
-        replayed = started.finish()
+def _replay(program: Program, job: dict[str, Any], files: dict[str, str], *, fresh: bool = False) -> Pass:
+    replayed, verdict = replay_quietly(program, job, fresh=fresh)
     run, report = program.run, replayed.report or {}
-    verdict = verdict_through_proxy(replayed) if is_proxied(run) else verdict_of(replayed)
     drifted = report.get("drifted", ())
     warnings = [NO_SEAL] * (not replayed.sealed)
     warnings += [
