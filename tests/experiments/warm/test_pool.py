@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from glob import glob
 from pathlib import Path
 
 import pytest
@@ -238,7 +239,7 @@ def test_an_interrupted_suite_leaves_no_process_behind(suite, number):
     shutil.copytree(world.project / "tests/cases/b", world.project / "tests/cases/c")
     world.edit("print(1)", "if sys.argv[1] == 'b':\n    open('waiting', 'w'); __import__('select').select([], [], [])")
     process = world.start(UNSPOOL, "test", "--workers", "1")
-    _wait_for(lambda: list((world.root / "tmp").glob("*/*/project/waiting")))
+    _wait_for(lambda: glob(f"{world.root}/tmp/*/*/project/waiting"))
     assert len(_in_group(process.pid)) == 3
     os.killpg(process.pid, number) if number == signal.SIGINT else process.kill()
     ended = world.finish(process)
@@ -249,7 +250,7 @@ def test_an_interrupted_suite_leaves_no_process_behind(suite, number):
 
 def _in_group(group):
     found = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
+    for path in map(Path, glob("/proc/[0-9]*/stat")):
         with suppress(OSError):
             state, _, its_group = path.read_text().rpartition(")")[2].split()[:3]
             found += [path] * (state != "Z" and int(its_group) == group)
