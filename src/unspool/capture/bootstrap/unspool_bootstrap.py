@@ -33,8 +33,9 @@ def _start(here: str, job: str) -> None:
 
         start(job)
     finally:
-        gc.freeze()  # the pair moves all to the oldest generation
-        gc.unfreeze()
+        if "unspool.capture.warm.server" not in sys.modules:  # whose forks share its frozen objects
+            gc.freeze()  # the pair moves all to the oldest generation
+            gc.unfreeze()
         gc.enable()
 
 

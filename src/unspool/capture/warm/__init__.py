@@ -5,4 +5,3 @@ PLAN = "imports"  # a line of JSON for each import that is not part of a library
 SHORTER_PLAN = "fewer-imports"  # from a warm process that gives up, for the next
 FITS = "fits"  # once a fork has imported all that the scout's program chose to
 READY = b"ready"
-INTERRUPTED = 130  # a warm process's exit status after Ctrl-C

@@ -13,7 +13,7 @@ import sys
 from typing import Any, NoReturn
 
 from unspool.capture.agent import Agent, Job
-from unspool.capture.warm import INTERRUPTED, PLAN, READY, SHORTER_PLAN
+from unspool.capture.warm import PLAN, READY, SHORTER_PLAN
 from unspool.capture.warm.shelf import Shelf
 from unspool.capture.warm.stock import Stock
 from unspool.engine.scope import cover_process, uncover_process
@@ -31,7 +31,6 @@ def start(job: Job) -> None:
     if os.getppid() != job["supervisor"] or sys.orig_argv[1:] != job["command"][1:]:
         _exit(0)  # a wrapper has started us, and would have to run for each replay
     variables, shelves = dict(os.environ), list[Shelf]()
-    atexit.unregister(gc.unfreeze)
     atexit.register(lambda: _end_quickly(shelves[0]))  # the last of all
     agent = Agent(job)
     agent.install()
@@ -66,10 +65,7 @@ def _fill(agent: Agent, folder: str) -> Stock:
         plan = [json.loads(line) for line in file]
     stock = Stock(agent.session, folder)
     cover_process(agent.session)
-    try:
-        shorter = stock.fill(plan)
-    except KeyboardInterrupt:
-        _exit(INTERRUPTED)
+    shorter = stock.fill(plan)
     uncover_process()
     if shorter is not None:
         _give_up(os.path.join(folder, SHORTER_PLAN), shorter)

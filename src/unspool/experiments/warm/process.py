@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unspool.capture.warm import FITS, INTERRUPTED, PLAN, READY, SHORTER_PLAN
+from unspool.capture.warm import FITS, PLAN, READY, SHORTER_PLAN
 from unspool.experiments import supervisor
 from unspool.experiments.attempt import leave_job, outcome, printed
 from unspool.experiments.explain import Replayed
@@ -72,7 +72,7 @@ class WarmProcess:
             return
         if said == b"":
             with suppress(subprocess.TimeoutExpired):
-                if self._process.wait(1) in (INTERRUPTED, -signal.SIGINT):
+                if self._process.wait(1) == -signal.SIGINT:
                     raise KeyboardInterrupt
         shorter = self._folder / SHORTER_PLAN
         raise NotReadyError(shorter.read_bytes() if shorter.exists() else b"")
