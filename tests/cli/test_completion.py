@@ -20,17 +20,26 @@ ASK = """
 def test_bash_completes_commands_options_runs_and_files(world):
     run = support_run(world.store, name="refund-bug")
     support_run(world.store, name="refund $(reboot)")
+    world.write("", "tests/cases/billing/refund/run.spool")
     lines = [
         "unspool rep",
         "unspool replay --rec",
         "unspool diff latest ref",
         f"unspool show {run.id[:-1]}",
         "unspool import x",
+        "unspool test bil",
+        "unspool export latest --format ht",
     ]
     answered = world.run("bash", "-c", ASK, "bash", *lines)
-    assert answered.stdout.splitlines() == ["replay", "--recorded-code", "refund-bug", run.id, "default"], (
-        answered.stderr
-    )
+    assert answered.stdout.splitlines() == [
+        "replay",
+        "--recorded-code",
+        "refund-bug",
+        run.id,
+        "default",
+        "billing/refund",
+        "html",
+    ], answered.stderr
 
 
 def test_every_command_has_an_example():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -28,12 +29,17 @@ def command(folder: Path | None) -> None:
     Example:
       unspool demo
     """
+    is_ours = folder is None
     folder = folder or Path(tempfile.mkdtemp(prefix="unspool-demo-"))
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UnspoolError(f"{folder} is not empty; name a new folder, or leave out --folder")
     try:
         tell(folder.resolve())
+    except KeyboardInterrupt:
+        if is_ours:  # nobody has been told where it is
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
     except NotAsToldError as error:
         click.echo(f"unspool: the demo failed: {error} (its files are in {folder})", err=True)
         raise SystemExit(1) from None

@@ -87,7 +87,7 @@ def _survey(python: str) -> dict[str, Any]:
     with job_folder() as folder:
         report = folder / "survey.json"
         command = [sys.executable, "-m", "unspool", "record", "--", python, "-c", _SURVEY, str(report)]
-        environment = {**os.environ, **_QUIET, "UNSPOOL_STORE": str(folder / "store")}
+        environment = {**os.environ, **_QUIET, "UNSPOOL_STORE": str(folder / "store"), "TMPDIR": str(folder)}
         if search_path := environment.get("PYTHONPATH"):
             environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
         (folder / "unspool.toml").touch()  # so that the project's own settings, which may be broken, do not count
