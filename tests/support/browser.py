@@ -1,7 +1,7 @@
 """The web debugger in real Chromium, of which a test process starts one.
 
-Import the fixtures into a test module or a conftest.py: `tab` is a new page, and `stage` (which needs `module_tab`) is
-one that the tests of a module share, with its server and `store`, since loading the page is most of a test's cost.
+Import the fixtures into a test module or a conftest.py: `tab` is a new page, and `stage` (which needs `shared_tab`) is
+one that tests share, with its server and `store`, since loading the page is most of a test's cost.
 A test fails if its page logs an error, throws, or asks for an address off loopback. Wait with `expect`, never for a
 time.
 """
@@ -24,6 +24,7 @@ _FLAGS = [
     "--disable-gpu",
     "--no-first-run",
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,PaintHolding,OptimizationHints",
+    "--js-flags=--jitless",  # no page lives long enough to repay its compiling
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
@@ -69,9 +70,10 @@ class Chromium:
 
 @cache
 def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The shell has the same engine and draws no window around a page.
+    program = next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
     if program is None:
-        pytest.skip("chromium is not on PATH")
+        pytest.skip("neither chromium-headless-shell nor chromium is on PATH")
     pytest.importorskip("playwright")
     return Chromium(program)
 
@@ -141,17 +143,25 @@ def tab():
         opened.check()
 
 
-@pytest.fixture(scope="module")
-def module_tab(tmp_path_factory):
-    with chromium() as context, ExitStack() as stack:
-        yield Tab(context, stack).serve(tmp_path_factory.mktemp("store"))
+@pytest.fixture(scope="session")
+def shared_tab(tmp_path_factory):
+    stack = ExitStack()
+    with chromium() as context:
+        opened = Tab(context, stack).serve(tmp_path_factory.mktemp("store"))
+    yield opened
+    with chromium():
+        stack.close()
 
 
 @pytest.fixture
-def stage(module_tab):
+def stage(shared_tab):
     """Its store is emptied after each test."""
-    yield module_tab
-    module_tab.open("nowhere").get_by_text("There is no such page").wait_for()
-    for run in module_tab.store.glob("runs/*"):
-        run.unlink()
-    module_tab.check()
+    with chromium():
+        shared_tab.requests.clear()  # those of other tabs
+        yield shared_tab
+        shared_tab.open("nowhere").get_by_text("There is no such page").wait_for()
+        for run in shared_tab.store.glob("runs/*"):
+            run.unlink()
+        for folder in ("notes", "results"):
+            shutil.rmtree(shared_tab.store / folder, ignore_errors=True)
+        shared_tab.check()

@@ -1,3 +1,3 @@
-from support.browser import module_tab, stage, tab
+from support.browser import shared_tab, stage, tab
 
-__all__ = ["module_tab", "stage", "tab"]
+__all__ = ["shared_tab", "stage", "tab"]
