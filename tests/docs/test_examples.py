@@ -21,6 +21,9 @@ MORE = [
     ("docs/audit.md", "unspool access  "),
     ("docs/export.md", "done = unspool.export"),
     ("docs/python-api.md", "import unspool"),
+    ("docs/python-api.md", "done = unspool.record"),
+    ("docs/gates.md", "unspool metrics --history"),
+    ("docs/encryption.md", "unspool keys create team"),
 ]
 OFFLINE = ("replay", "inspect", "watch", "debug", "why", "test")
 
