@@ -168,6 +168,8 @@ class Agent:
         seams.install(self._settings, ours, events, session=session, run=run, overlay=self._overlay)
         discovery.watch(self._settings["tools"])
         large_imports.install()
+        if run and not session.fork:
+            import_module("unspool.capture.certificates").install()
         atexit.register(self._finish)
         wraps(sys, "exit")(self._note_exit)
         wraps(os, "_exit")(self._exit_now)

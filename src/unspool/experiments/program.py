@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ def find_program(
     if isinstance(command, str):
         raise UnspoolError('the command is one string; give its words as a list, such as ["python", "agent.py"]')
     path = store.resolve(reference)
-    with RunFile(path) as file, supervisor.job_folder(private=recorded_code and file.envelope is not None) as folder:
+    with RunFile(path) as file, ExitStack() as stack:
         run = file.outline()
         if "imported" in run.header:
             _check_imported(run, command, recorded_code=recorded_code, needs_code=needs_code)
@@ -87,7 +87,7 @@ def find_program(
         project = root = whereabouts.find_project(run, needed=not (command or recorded_code or checkout))
         settings = _settings(run, project)
         if recorded_code:
-            root = folder / "code"
+            root = stack.enter_context(supervisor.job_folder(private=file.envelope is not None)) / "code"
             whereabouts.restore_code(run, project, root)
         root = checkout or root
         if is_proxied:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from unspool.analysis import content
 from unspool.analysis.expectations.behaviour import Behaviour
 from unspool.analysis.runs import summarize
 from unspool.engine.forks.reuse import only_reads
+from unspool.experiments.answers import recorded_answers
 from unspool.experiments.canary.arms import ROLES, Arms
 from unspool.experiments.cluster.metering import budget_for, lost_spending
 from unspool.experiments.cohorts.variants import Variant, changed_prompt_files, edits_of, program_of
@@ -140,19 +140,13 @@ def _planned(path: Path, role: str, arms: Arms, caps: dict[str, int]) -> Iterato
         options |= {"files": files} if (files := changed_prompt_files(run, program, arms.setup.files)) else {}
         first = next(step for step in run.steps.values() if program.argv or step.kind == "model")
         plan = plan_fork(program, first.number, cast(ForkOptions, options))
-        if not _for_real(plan):  # a recorded yes must not approve something real
-            plan.answers += _recorded_answers(run)
+        if not (_for_real(plan) or "imported" in run.header):  # a recorded yes must not approve something real
+            plan.answers += recorded_answers(run.top_level)
         yield plan
 
 
 def _for_real(plan: Plan) -> list[str]:
     return [*plan.routing.live_tools, *(host for host, route in plan.routing.hosts.items() if route == "live")]
-
-
-def _recorded_answers(run: Recording) -> list[str]:
-    asked = [step for step in run.top_level if step.kind == "human" and "imported" not in run.header]
-    given = [content.result(step) for step in asked if step.outcome("result") and content.raised(step) is None]
-    return [each if isinstance(each, str) else json.dumps(each) for each in given]
 
 
 def _judged(branch: Forked, recorded: Recording, arms: Arms, role: str) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,10 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
-from unspool.analysis import content
 from unspool.analysis.expectations.checks import Failure
 from unspool.analysis.expectations.reading import Expectations
 from unspool.experiments import whereabouts
+from unspool.experiments.answers import recorded_answers
 from unspool.experiments.cases import copies
 from unspool.experiments.cases.folder import OUR_PYTHON, Case
 from unspool.experiments.cases.prompt_files import files_read
@@ -29,7 +28,7 @@ from unspool.experiments.replay import replay_routes
 from unspool.experiments.warm.pool import replay_quietly
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Forked
-from unspool.model.run import Recording, Step
+from unspool.model.run import Step
 from unspool.model.verdict import Verdict
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
@@ -57,19 +56,17 @@ class Bench:
         self._names = (scratch / f"{path.stem}-{number}.spool" for number in count())
         self._log = scratch / f"{path.stem}.log"
         with RunFile(path) as file:
-            run = file.load()
             self.outline = file.outline()
-            self._answers = [(step.id, content.result(step)) for step in run.steps.values() if step.kind == "human"]
-            changed = self._changed_files(run)
+            changed = self._changed_files(file)
             self.path = next(self._names) if changed else path
             if changed:
                 copies.write_copy(self.path, copies.with_files(copies.events_of(file), changed), file)
         self.changed_files = list(changed)
         self.models: list[Step] = [step for step in self.outline.steps.values() if step.kind == "model"]
 
-    def _changed_files(self, run: Recording) -> dict[str, bytes]:
+    def _changed_files(self, file: RunFile) -> dict[str, bytes]:
         names = self.expected.case.get("files", ())
-        recorded, changed = files_read(run) if names else {}, {}
+        recorded, changed = files_read(file.load()) if names else {}, {}
         for name in names:
             if name not in recorded:
                 way_out = suggest(name, recorded) if recorded else "take it out"
@@ -132,11 +129,12 @@ class Bench:
     def go_live(self, at: str, live: Live, times: int) -> list[Forked]:
         """Models are live from this step on, and people answer as they did."""
         first = next((step.id for step in self.outline.steps.values() if step.number == at), None)
-        later = [answer for step, answer in self._answers if first is not None and step >= first]
+        with RunFile(self.path) as file:
+            answers = recorded_answers(step for step in file.load().steps.values() if first and step.id >= first)
         usual = times * (2 * len(self.models) + _SPARE_CALLS)
         options: dict[str, Any] = {"routes": live.routes, "hosts": live.hosts, "max_tokens": live.max_tokens}
         options["max_calls"] = usual if live.max_calls is None else live.max_calls
-        options["answers"] = [each if isinstance(each, str) else json.dumps(each) for each in later] or None
+        options["answers"] = answers or None
         return self._fork(at, options, times, True)
 
     def _fork(self, at: str, options: Mapping[str, Any], times: int, is_live: bool) -> list[Forked]:
@@ -152,6 +150,8 @@ class Bench:
             return grow_samples(replace(plan, budget=budget_for(given)) if is_live else plan, times).branches
 
     def failures(self, path: Path | None = None) -> list[Failure]:
+        if not self.expected.state:
+            return failures_of(path or self.path, self.expected, project=self.case.project)
         with self.program(path) as program:
             return failures_of(program.path, self.expected, program)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from unspool.experiments import proxied
+from unspool.experiments import proxied, whereabouts
 from unspool.experiments.cases.bench import Bench
 from unspool.experiments.explain import some
 from unspool.experiments.replay import replay_routes
@@ -15,9 +15,11 @@ from unspool.experiments.reruns import safe_reruns
 def unchecked_edits(bench: Bench) -> Iterator[str]:
     """For a case that passed. Once its code has changed, this costs a replay in which the tools run."""
     tools = {step.name for step in bench.outline.steps.values() if step.kind == "tool"}
+    if not (tools and whereabouts.changed_sources(bench.outline, bench.case.project)) or proxied.is_proxied(
+        bench.outline
+    ):
+        return
     with bench.program() as program:
-        if not (tools and program.changed) or proxied.is_proxied(program.run):
-            return
         with program.file.reading():
             routes = safe_reruns(program.file.load(), program)
         unsafe = sorted(tools - routes.keys() - replay_routes(program, {}).keys())

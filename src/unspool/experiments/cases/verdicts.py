@@ -23,9 +23,11 @@ _JUDGE_TASK = (
 )
 
 
-def failures_of(path: Path, expected: Expectations, program: Program | None = None) -> list[Failure]:
+def failures_of(
+    path: Path, expected: Expectations, program: Program | None = None, *, project: Path | None = None
+) -> list[Failure]:
     """What the run in this file does not meet. `program` replays it, which only `state` needs."""
-    project = program.project if program else find_root(Path.cwd())
+    project = program.project if program else project or find_root(Path.cwd())
     outside: dict[str, TextCheck] = {
         "function": partial(_by_function, expected.folder or project, project),
         "means": _by_meaning,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from unspool.analysis import content
+from unspool.experiments.answers import recorded_answers
 from unspool.experiments.cluster.metering import budget_for
 from unspool.experiments.forks.api import program_for
 from unspool.experiments.forks.growing import grow
@@ -81,7 +81,7 @@ class Forker:
         if repair:
             _give_outcome(plan, repair)
         if not plan.record and not _live_in(plan):  # a recorded "yes" must not approve something real and new
-            plan.answers += _recorded_answers(plan)
+            plan.answers += recorded_answers(plan.cut.later)
         return plan
 
 
@@ -164,9 +164,3 @@ def _give_outcome(plan: Plan, repair: Repair) -> None:
         plan.overrides[repair.target.id], plan.options["result"] = given, content.result(donor)
     else:
         plan.overrides[repair.target.id] = Canned(status=content.head(donor)["status"], body=content.received(donor))
-
-
-def _recorded_answers(plan: Plan) -> list[str]:
-    """What people said after the cut. With nobody at hand, a fork would stop at the first question."""
-    answers = [content.result(step) for step in plan.cut.later if step.kind == "human" and step.state == "ok"]
-    return [each if isinstance(each, str) else json.dumps(each) for each in answers]
