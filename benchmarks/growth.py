@@ -1,26 +1,29 @@
 """How storage, memory and CPU time grow with ten times the turns, chunks, lanes or runs.
 
-Each figure is a command's growth over the growth of the work, so 1 is in step with it and 10 is quadratic. What the
-command costs for next to no work is taken off first. The work grows tenfold, but for an agent that resends its whole
-history: its requests grow a hundredfold, and time is held against those. The bound allows half as much again for noise.
+Each figure is a whole command's growth over the growth of the work, so 1 is in step with it. The work grows tenfold,
+but for an agent that resends its whole history: its requests grow a hundredfold, and time is held against those.
+Time includes start-up, which hides a steeper part until that costs a second or two. Memory and storage are counted
+from what a single turn takes, and may be a fifth over: numbers get longer, and tables grow in leaps.
 `SCALE=3` makes everything three times as large, and `ONLY=chunks` picks by a word.
 """
 
 import os
 import shutil
 import sys
+from functools import partial
 from typing import NamedTuple
 
 from harness import UNSPOOL, Bench, Figure, Handler, run_benchmarks
 from stores import write_runs
 
 SCALE, ONLY = float(os.environ.get("SCALE", "1")), os.environ.get("ONLY", "")
-BOUND = 1.5
-LEAST = {"CPU": 0.05, "memory": 3, "storage": 1}  # seconds, MB and bytes; any less is lost in a command's own noise
+BOUNDS = {"CPU": 1, "memory": 1.2, "storage": 1.2}
+UNITS = {"CPU": "{:.1f} s", "memory": "{:.0f} MB", "storage": "{:,} bytes"}
+LEAST_MB = 4  # any less is lost in a process's own noise
 EXPORTS = ("spool", "json", "md", "html", "otlp.json")
 
 AGENT = """
-import asyncio, json, os, sys, threading, time, urllib.request
+import asyncio, hashlib, json, os, sys, threading, time, urllib.request
 import unspool
 shape, count = sys.argv[1], int(sys.argv[2])
 
@@ -31,7 +34,7 @@ def ask(messages, chunks=0):
         return sum(1 for _ in iter(answer.read1, b"")) if chunks else json.load(answer)["choices"][0]["message"]
 
 def question(number):
-    return {"role": "user", "content": f"Where is order {number}? " + " ".join(str(number * n) for n in range(40))}
+    return {"role": "user", "content": f"Where is order {number}? " + hashlib.shake_128(b"%d" % number).digest(90).hex(" ", 3)}
 
 def converse(kept):
     messages = []
@@ -112,22 +115,26 @@ def costs_of(bench, commands):
     return costs
 
 
-def figures(what, count, work, costs_at):
+def figures(what, count, work, costs_at, idle):
     """Memory is given for the command that grows most."""
     count = round(count * SCALE)
-    idle, small, large = map(costs_at, (1, count // 10, count))
-    growth = {key: (large[key] - idle[key]) / max(small[key] - idle[key], LEAST[key[1]]) for key in large}
-    hungriest = max((key for key in growth if key[1] == "memory"), key=growth.get)
-    for key, grown in growth.items():
+    small, large = costs_at(count // 10), costs_at(count)
+
+    def growth(key):
+        if key[1] == "CPU":
+            return large[key] / small[key] / work
+        return max(large[key] - idle[key], 0) / max(small[key] - idle[key], LEAST_MB) / 10
+
+    hungriest = max((key for key in large if key[1] == "memory"), key=growth)
+    for key in large:
         name, resource = key
         if resource != "memory" or key == hungriest:
-            amount = {"CPU": "{:.1f} s", "memory": "{:.0f} MB", "storage": "{:,} bytes"}[resource].format(large[key])
-            ratio = max(grown, 0) / (work if resource == "CPU" else 10)
-            yield Figure(f"{count:,} {what}: {name}, {resource} ({amount})", [ratio], at_most=BOUND)
+            label = f"{count:,} {what}: {name}, {resource} ({UNITS[resource].format(large[key])})"
+            yield Figure(label, [growth(key)], at_most=BOUNDS[resource])
 
 
 def measure(options):
-    """One round, whatever the options say: it is long, and what it looks for is far above the noise."""
+    """One round, whatever the options say."""
     with Bench(Model, AGENT) as bench:
 
         def of_a_run(shape, count):
@@ -141,11 +148,12 @@ def measure(options):
             commands = {"runs --all": ("runs", "--all"), "runs --text": ("runs", "--text", "absent")}
             return costs_of(bench, commands | {"show by name": ("show", "run-0"), "branches": ("branches", "latest")})
 
+        idle = of_a_run(SHAPES[0], 1)
         for shape in SHAPES:
             if ONLY in shape.what:
-                yield from figures(shape.what, shape.count, shape.work, lambda n, shape=shape: of_a_run(shape, n))
+                yield from figures(shape.what, shape.count, shape.work, partial(of_a_run, shape), idle)
         if ONLY in "runs":
-            yield from figures("runs", 3000, 10, of_a_store)
+            yield from figures("runs", 3000, 10, of_a_store, of_a_store(1))
 
 
 if __name__ == "__main__":
