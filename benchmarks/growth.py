@@ -34,7 +34,8 @@ def ask(messages, chunks=0):
         return sum(1 for _ in iter(answer.read1, b"")) if chunks else json.load(answer)["choices"][0]["message"]
 
 def question(number):
-    return {"role": "user", "content": f"Where is order {number}? " + hashlib.shake_128(b"%d" % number).digest(90).hex(" ", 3)}
+    words = hashlib.shake_128(b"%d" % number).digest(90).hex(" ", 3)
+    return {"role": "user", "content": f"Where is order {number}? {words}"}
 
 def converse(kept):
     messages = []

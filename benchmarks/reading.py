@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from harness import UNSPOOL, Bench, Figure, Handler, run_benchmarks
-from stores import conversation, one_by_one, write_run, write_runs
+from stores import as_recorded, conversation, write_run, write_runs
 
 FEW, STEPS, RUNS = 10, 10_000, int(os.environ.get("RUNS", "100000"))
 TARGET = 2
@@ -30,7 +30,7 @@ def measure_steps(options):
     with Bench(Handler, "") as bench:
         for killed, sort in ((False, "run"), (True, "killed run")):
             sizes = {
-                write_run(store_of(bench), None, one_by_one(conversation(steps)), killed=killed)[0]: steps
+                write_run(store_of(bench), None, as_recorded(conversation(steps)), killed=killed)[0]: steps
                 for steps in (FEW, STEPS)
             }
             ratios = []

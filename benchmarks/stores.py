@@ -59,9 +59,14 @@ def write_run(store, name, batches, *, killed=False):
     return run_id, path.stat().st_size
 
 
-def one_by_one(events):
-    """A frame for each event, which is the most that a recorder makes."""
-    return ([event] for event in events)
+def as_recorded(events):
+    """A recorder writes as each step begins and ends."""
+    batch = []
+    for event in events:
+        batch.append(event)
+        if event["type"] in ("begin", "end"):
+            yield batch
+            batch = []
 
 
 def write_runs(store, count):

@@ -20,7 +20,7 @@ from importlib.util import find_spec
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
-from stores import conversation, one_by_one, write_run
+from stores import as_recorded, conversation, write_run
 
 IMAGE_EVERY = 500  # turns; each image is resent ten times
 
@@ -125,7 +125,7 @@ def main():
     columns = {}
     with tempfile.TemporaryDirectory() as store, chromium() as browser:
         for steps in (10, parser.parse_args().steps):
-            run_id, size = write_run(store, f"{steps}-steps", one_by_one(conversation(steps, images)))
+            run_id, size = write_run(store, f"{steps}-steps", as_recorded(conversation(steps, images)))
             with server(store) as link:
                 times = time_api(link, run_id, steps)
             times |= time_page(browser, store, run_id, steps) if browser else {}

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from builders import RunBuilder, recording, support_run
+import unspool
+from builders import RunBuilder, chat_answer, flip, recording, support_run
 from unspool.model.errors import RunDamagedError, RunFileError
 from unspool.store.reader import RunFile
 
@@ -77,6 +78,35 @@ def test_one_step_is_read_without_the_rest(tmp_path, monkeypatch):
     with RunFile(path) as file:
         assert contents(file.step(150))[1] == "tool_149"
     assert 0 < sum(read) < path.stat().st_size / 4
+
+
+def test_bodies_that_begin_alike_are_whole_in_any_order(tmp_path):
+    rng, pieces, bodies = random.Random(0), [], []
+    with recording(tmp_path) as run:
+        for _ in range(80):
+            pieces.append(rng.randbytes(1500))
+            bodies.append(b"".join(pieces[: rng.choice([-3, None])] + pieces[: rng.randrange(2)]))
+            run.http(rng.randbytes(200), sent=bodies[-1])  # the answers part the history's pieces in the log
+    with RunFile(run.path) as file:
+        steps = file.load().top_level
+        for number in [*range(80), *rng.sample(range(80), 80)]:
+            assert steps[number].sent() == bodies[number]
+        assert file._last_gathered[0]
+
+
+def test_a_retrieval_is_shown_without_the_rest_of_the_run(tmp_path):
+    with recording(tmp_path) as run:
+        run.retrieve("search", "lamps", [{"text": "Lamps are brass."}, {"text": "Desks are oak."}])
+        for _ in range(5):
+            run.model(chat_answer("Brass."), prompt="Lamps are brass. Are they?")
+        middle = run.path.stat().st_size + 20
+        for number in range(7):
+            run.http(random.Random(number).randbytes(200_000), name="x" * 200_000)
+    flip(run.path, middle + 700_000)
+    candidates = unspool.load_step(run.path, 1).response["candidates"]
+    assert [each["chosen"] for each in candidates] == [True, False]
+    with pytest.raises(RunDamagedError):
+        unspool.load(run.path)
 
 
 def test_a_growing_file_is_read_as_it_stood(tmp_path):

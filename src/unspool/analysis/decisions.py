@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from unspool.analysis import content, runs, steps, verdicts
 from unspool.analysis.annotations import annotations_of
+from unspool.analysis.history import Requests
 from unspool.analysis.views import Annotation, Decision
 from unspool.formats import loose
 from unspool.formats.call import ModelResponse, Part
-from unspool.formats.parse import parse_request
 from unspool.model.answers import verdict_in
 from unspool.model.run import Recording, Step
 from unspool.model.values import describe_error
@@ -45,6 +45,7 @@ class _Log:
         self._places = {step.id: at for at, step in enumerate(self._steps)}
         self._answers = runs.answers_of(run)
         self._claimed: set[int] = set()
+        self._requests = Requests()
 
     def decisions(self) -> Iterator[Decision]:
         declared: dict[object, list[Annotation]] = {}
@@ -106,7 +107,7 @@ class _Log:
                 if _passes(call, later):
                     return self._claim(later)
                 candidates.append(later)
-            elif later.kind == "model" and (report := _reported(call, later)):
+            elif later.kind == "model" and (report := _reported(call, later, self._requests)):
                 break
         if candidates:
             return self._claim(candidates[0])
@@ -177,13 +178,12 @@ def _passes(call: Part, tool: Step) -> bool:
     return bool(given == call.arguments)
 
 
-def _reported(call: Part, later: Step) -> Part | None:
-    sent = later.sent()
-    if not call.call_id or call.call_id.encode(errors="replace") not in sent:
+def _reported(call: Part, later: Step, requests: Requests) -> Part | None:
+    if not call.call_id or call.call_id.encode(errors="replace") not in later.sent():
         return None
-    messages = parse_request(loose.text(later.request.get("api")), sent).messages
-    return _result_of(call, [part for message in reversed(messages) for part in message.parts])
+    messages = requests.read(later)[0].messages
+    return _result_of(call, (part for message in reversed(messages) for part in message.parts))
 
 
-def _result_of(call: Part, parts: list[Part]) -> Part | None:
+def _result_of(call: Part, parts: Iterable[Part]) -> Part | None:
     return next((part for part in parts if part.kind == "tool_result" and part.call_id == call.call_id), None)

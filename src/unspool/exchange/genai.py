@@ -6,7 +6,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from unspool.exchange.exports.history import Requests
+from unspool.analysis.history import Requests
 from unspool.formats import loose
 from unspool.formats.call import ModelRequest, ModelResponse, Part
 from unspool.formats.loose import Document, present

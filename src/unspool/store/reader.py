@@ -8,7 +8,8 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, partial
-from itertools import islice, takewhile
+from itertools import compress, count, islice, starmap, takewhile
+from operator import itemgetter, ne
 from typing import Any, NamedTuple
 
 from unspool.model.errors import RunFileError
@@ -21,6 +22,7 @@ from unspool.store.keys import keyring
 from unspool.store.writer import Position
 
 _CACHED_SEGMENTS = 128
+_MANY_EXTENTS = 32
 _SMALL_FILE = 16 << 20
 _EVENTS, _DATA = (frames.EVENTS,), (frames.DATA,)
 
@@ -64,6 +66,7 @@ class RunFile(ChainedFile):
         super().__init__(path)
         self._cache: dict[int, bytes] = {}
         self._whole_log: bytes | None = None
+        self._last_gathered: tuple[list[tuple[int, int]], bytes] = [], b""
         self._is_to_log = logged and self.envelope is not None and not keyring.is_held(self.envelope)
 
     @property
@@ -172,13 +175,13 @@ class RunFile(ChainedFile):
                 at = Position()
                 kinds = [frame.kind for frame in self._stored_frames(EVERY_KIND, at)]
                 return Integrity(frames.SEAL in kinds[-1:], at.chain.hex(), len(kinds), self._size - at.offset)
-            position, count, sealed = self._scan
+            position, number, sealed = self._scan
             _whole_run(map(_with_body_read, map(self._with_body, events_in(self._frames(_EVENTS)))))
             if self.key and self._last_label() != position.label(self.key.id, sealed=sealed):
                 raise ValueError("its label does not match its events")
             if sealed and json.loads(json.dumps(position.index())) != self._index:
                 raise ValueError("its index does not match its events")
-            return Integrity(sealed, position.chain.hex(), count, self._size - position.offset)
+            return Integrity(sealed, position.chain.hex(), number, self._size - position.offset)
 
     def position(self) -> Position:
         """Where a writer carries on."""
@@ -267,9 +270,17 @@ class RunFile(ChainedFile):
             return chunks.resolve(reference, self._gather, frames.MAX_BODY)
 
     def _gather(self, extents: Iterable[tuple[int, int]]) -> bytes:
-        if (log := self._whole_log) is None:
-            return b"".join([self._extent(offset, length) for offset, length in extents])
-        return b"".join([log[offset : offset + length] for offset, length in extents])
+        if (log := self._whole_log) is not None:
+            return b"".join([log[offset : offset + length] for offset, length in extents])
+        if len(wanted := list(extents)) < _MANY_EXTENTS:
+            return b"".join(starmap(self._extent, wanted))
+        # A request begins as the last one did, so that only what is new need be put together.
+        known, body = self._last_gathered
+        same = next(compress(count(), map(ne, wanted, known)), min(len(wanted), len(known)))
+        start = memoryview(body)[: sum(map(itemgetter(1), known[:same]))]
+        body = b"".join([start, *starmap(self._extent, wanted[same:])])
+        self._last_gathered = wanted, body
+        return body
 
     @cached_property
     def _segment_starts(self) -> list[int]:

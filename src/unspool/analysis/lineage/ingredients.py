@@ -9,6 +9,7 @@ from typing import Any
 
 from unspool.analysis import content, runs, steps
 from unspool.analysis.annotations import annotations_of, flag_readings
+from unspool.analysis.history import Requests
 from unspool.analysis.lineage.prompts import Templates
 from unspool.analysis.lineage.views import Ingredient, Lineage
 from unspool.analysis.retrieval import Choices
@@ -24,13 +25,13 @@ _LONGEST_VERSION = 64  # a longer value is content, and has only its digest
 
 
 def lineage_of(run: Recording) -> Lineage:
-    notes, templates = annotations_of(run), Templates(run)
+    notes, templates, requests = annotations_of(run), Templates(run), Requests()
     prompts, tools = list[Ingredient](), list[Ingredient]()
     rewritten = set()  # the prompts that a fork put in, which no declaration is about
     for step in run.steps.values():
         if step.kind == "model":
             api = loose.text(step.request.get("api"))
-            request = parse_request(api, step.sent())
+            request, _ = requests.read(step)
             prompts += _prompts(step, request, templates)
             tools += _tools(step, request)
             if step.made and step.made.body and parse_request(api, step.made.body.read()).system != request.system:

@@ -9,12 +9,12 @@ from typing import Any
 
 from unspool.analysis import content, steps
 from unspool.analysis.decisions import decision_log
+from unspool.analysis.history import Requests
 from unspool.analysis.lineage.ingredients import lineage_of
 from unspool.analysis.lineage.views import by_sort
 from unspool.analysis.views import Run, as_json
 from unspool.analysis.views import Step as Line
 from unspool.analysis.why.story import Act, Story
-from unspool.exchange.exports.history import Requests
 from unspool.formats import loose
 from unspool.formats.call import Message
 from unspool.model.answers import verdict_in

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from unspool.analysis import content, steps, views
+from unspool.analysis.history import Requests
 from unspool.analysis.retrieval import Choices
-from unspool.exchange.exports.history import Requests
 from unspool.exchange.exports.outgoing import Outgoing
 from unspool.exchange.exports.records import Digest, Record, to_records
 from unspool.formats.call import Message

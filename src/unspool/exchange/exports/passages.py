@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from unspool.analysis import content
-from unspool.exchange.exports.history import Requests
+from unspool.analysis.history import Requests
 from unspool.formats import loose
 from unspool.formats.call import Part
 from unspool.model.run import Step

@@ -14,6 +14,7 @@ from typing import Any
 
 from unspool.analysis import content
 from unspool.analysis.decisions import decision_log
+from unspool.analysis.history import Requests
 from unspool.analysis.lineage.ingredients import lineage_of
 from unspool.analysis.retrieval import Choices
 from unspool.analysis.viewer.encoding import encode
@@ -23,7 +24,6 @@ from unspool.analysis.viewer.shapes import About, FullStep
 from unspool.analysis.viewer.step import StepViewer
 from unspool.analysis.viewer.window import same_start
 from unspool.analysis.views import Branch, RunInfo
-from unspool.exchange.exports.history import Requests
 from unspool.exchange.exports.outgoing import Outgoing
 from unspool.exchange.exports.page.causes import causes_of
 from unspool.model.run import Recording, Step

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from unspool.exchange.exports.history import Requests
+from unspool.analysis.history import Requests
 from unspool.formats.parse import parse_request
 
 LISTS = {"openai-chat": "messages", "openai-responses": "input", "gemini": "contents"}

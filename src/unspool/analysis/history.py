@@ -1,4 +1,4 @@
-"""An agent resends its history with each request. An export reads each message once."""
+"""An agent resends its history with each request. Here each message is read once."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from unspool.model.run import Step
 
 
 class Requests:
-    """Give it the model calls in order."""
+    """It is quickest when given the model calls in order."""
 
     def __init__(self) -> None:
         self._reader = PromptReader()
