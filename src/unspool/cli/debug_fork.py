@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ from unspool.experiments.forks.points import ForkPoints
 from unspool.experiments.program import Program
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Forked
+from unspool.model.run import Recording
 
 # The session has settled the first five, and the others need a command of their own.
 _LEFT_OUT = ("run", "at", "program", "recorded_code", "yes", "samples", "as_json")
@@ -39,9 +41,13 @@ class PromptForker:
         """With the branch come the warnings that were given before it ran."""
         flags = _parsed(line) | {"program": self._command, "recorded_code": self._program.recorded_code, "yes": False}
         options = checked(branch.common_options(flags) | fork.changes_in(flags), ForkOptions)
-        plan = replace(plan_fork(self._as_it_is_now(), step, options), points=self._points)
+        plan = replace(plan_fork(self._as_it_is_now(), step, options, self._run), points=self._points)
         branch.print_warnings(plan.warnings)
         return grow(plan, name=options.get("name"), capture=True, has_stdin=False), plan.warnings
+
+    @cached_property
+    def _run(self) -> Recording:
+        return self._program.file.load()
 
     def _as_it_is_now(self) -> Program:
         """The code may have been edited since the session began."""

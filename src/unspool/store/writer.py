@@ -199,6 +199,7 @@ class RunWriter:
         at.offset, at.chain, at.key, at.shift = end.offset, end.chain, end.key, end.shift
         for frame in written:
             self._add(frame.flags & ~frames.ENCRYPTED, frame.payload)
+        self._events = _Stream(frames.EVENTS)  # a new segment, so that what follows can be read by itself
         self._flush()
 
     def close(self) -> None:

@@ -89,6 +89,7 @@ def test_a_fork_from_a_checkpoint_is_the_plain_one_and_repeats_nothing(world, se
 
     plain = world.fork(3, "--model", "large", name="plain")
     assert content_of(world, "further") == content_of(world, "plain")
+    assert plain.stderr.splitlines()[-3:-1] == session.stderr.splitlines()[-3:-1]  # what was saved and spent
     assert plain.output.splitlines()[-1] in session.stdout
     assert world.verdict(run="further")["output"] == plain.output
 

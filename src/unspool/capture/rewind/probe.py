@@ -111,7 +111,7 @@ class Probe:
         if call.recorded and call.recorded.children:
             self._began_in[call.id] = strands.here()
         # Holding frames delays the finalizers of their values, so it is done only at the last step, and on request.
-        if self._job["to_the_end"] and not self._script.missing():
+        if self._job["to_the_end"] and all(map(self._script.is_incidental, [*self._script.unclaimed.values()])):
             self._last_stack = strands.logical_stack(enclosing)
         message = {"stop": call.number, "astray": self._output_is_astray(call)}
         self._stop(message, lambda: strands.logical_stack(enclosing))

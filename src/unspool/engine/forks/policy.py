@@ -83,6 +83,7 @@ class Fork:
         self._lock = RLock()
         self._on_live: list[Callable[[], object]] = []
         self._open_prefix: set[int] = set()
+        self._own_from = sys.maxsize  # the first top-level step that is, or holds, one that ended and was not kept
         self._differed: dict[str, list[str]] = {}
         # Whether a tool may now give another result for the same arguments.
         self._has_changed = bool(plan["changes_surroundings"])
@@ -134,6 +135,7 @@ class Fork:
         """With no step to wait for, a resumed run is live as soon as its record is used up."""
         self._open_prefix.discard(call.id if call else 0)
         if call and call.id not in self.cut.kept:
+            self._own_from = min(self._own_from, _top_level_of(call))
             known = call.source.details if call.source else {}
             is_new = call.route in ("trial", "live", "sandbox") or call.details.get("made_up")
             self._has_changed |= bool(is_new and (call.details | known).keys() & {"changed_state", "untracked_state"})
@@ -147,6 +149,8 @@ class Fork:
             "went_live": self.is_live,
             "withheld": sorted(self.changed_files | self.held_back),
         }
+        if not (self._script.unclaimed or self._open_prefix):  # so the steps before this one are the parent's
+            facts["own_from"] = min([self._own_from, *map(_top_level_of, self._session.open_calls())])
         return facts | {"at": self._session.elapsed(), "stale": sorted(self._stale), "unasked": len(self._answers)}
 
     def answer(self, scope: Scope, request: Request, site: Site | None) -> Answer:
@@ -379,6 +383,10 @@ class Fork:
 def _sent(step: Step, is_exact: bool) -> Request | None:
     """A recorded answer stays beside the request that it answered."""
     return None if is_exact and not step.made else request_of(step, as_sent=True)
+
+
+def _top_level_of(call: Call) -> int:
+    return int(call.number.partition(".")[0])
 
 
 def _is_given_answer(step: Step) -> bool:

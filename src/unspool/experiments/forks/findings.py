@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from unspool.analysis import content
@@ -46,8 +46,8 @@ def branch_of(plan: Plan, ended: Replayed, grown: Recording, relay: Relay, *, is
         output=ended.output,
         answer=next(filter(None, (content.answer(step).text for step in reversed(models))), None),
         tools=[step.name for step in own if step.kind == "tool"],
-        saved=_work(prefix),
-        spent=_work(step for step in own if step.origin in ("live", "sandbox")),
+        saved=_work(prefix, plan.points.tokens if plan.points else {}),
+        spent=_work([step for step in own if step.origin in ("live", "sandbox")], {}),
         differed=report.get("differed", {}),
         step=report.get("step"),
         location=location,
@@ -90,13 +90,16 @@ def _ending(status: int, grown: Recording) -> str:
     return f"exit status {status}" if status >= 0 else f"the program was ended by signal {-status}"
 
 
-def _work(steps: Iterable[Step]) -> Work:
-    steps = list(steps)
-    usages = [content.answer(step).usage for step in steps if step.kind == "model"]
+def _work(steps: list[Step], known: dict[int, int]) -> Work:
+    """`known` has the tokens of model calls by their ids, and is added to."""
+    models = [step for step in steps if step.kind == "model"]
+    for step in models:
+        if step.id not in known:
+            usage = content.answer(step).usage
+            known[step.id] = (usage.input or 0) + (usage.output or 0)
     ids = {step.id for step in steps}
     others = sum(step.kind not in ("model", "human") and step.parent not in ids for step in steps)
-    tokens = sum((usage.input or 0) + (usage.output or 0) for usage in usages)
-    return Work(model_calls=len(usages), other_calls=others, tokens=tokens)
+    return Work(model_calls=len(models), other_calls=others, tokens=sum(known[step.id] for step in models))
 
 
 def _advice(allow: list[str], tool: str | None) -> str | None:

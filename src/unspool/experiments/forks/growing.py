@@ -18,7 +18,7 @@ from unspool.experiments.forks.routing import Routing
 from unspool.experiments.new_run import NewRun, new_run
 from unspool.experiments.replay import replay_routes
 from unspool.model.forked import Forked
-from unspool.model.run import Event
+from unspool.model.run import Event, Recording
 from unspool.store.notes import notes_path
 from unspool.store.reader import RunFile
 from unspool.store.settings import load_settings
@@ -57,6 +57,8 @@ def _grow(plan: Plan, name: str | None, allow: Allow | None, *, capture: bool, h
 def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool, has_stdin: bool) -> Forked:
     program, variables = plan.program, plan.options.get("env")
     header, conditions = _header(plan, name), _conditions(plan)
+    can_pause = capture and not (has_stdin or first_try)
+    points = plan.points if can_pause and plan.points and plan.points.can_serve(plan) else None
     # A resumed run acts for real, so it is evidence as a recording is.
     signer = Signer.of(load_settings(program.project), program.project) if plan.resumes else None
     with (
@@ -82,8 +84,8 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
             return attempt(program, job, sealed=not plan.acts, **options)
 
         try:
-            if plan.points and plan.points.can_serve(plan) and capture and not (has_stdin or first_try):
-                ended = plan.points.run(plan, job, relay.surroundings(), start)
+            if points:
+                ended = points.run(plan, job, relay.surroundings(), start)
             else:
                 with start(job) as one:
                     ended = one.finish()
@@ -94,7 +96,7 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
                 exit_event["fault"] = f"stopped: {report['summary']}"
             run.close([exit_event | {"at": round(max(report.get("at", 0), time.monotonic() - began), 4)}])
             with RunFile(run.path) as file:
-                grown = file.load()
+                grown = _read_back(plan, file, report) if points else file.load()
                 is_kept = report.get("went_live", bool(grown.steps.keys() - plan.cut.kept))
                 is_kept = is_kept or report.get("result") == "finished"
                 branch = ended and branch_of(plan, ended, grown, relay, is_kept=is_kept)
@@ -103,6 +105,16 @@ def _try(plan: Plan, name: str | None, first_try: Path | None, *, capture: bool,
                 notes_path(program.store, run.id).unlink(missing_ok=True)
     assert branch
     return branch
+
+
+def _read_back(plan: Plan, file: RunFile, report: dict[str, Any]) -> Recording:
+    """The branch's steps and how it ended. Reading a long prefix again would be much of a further fork's time."""
+    if "own_from" not in report or plan.cut.reopened:
+        return file.load()
+    summary = file.summary()
+    steps = {step.id: step for step in plan.run.steps.values() if step.id in plan.cut.kept}
+    steps |= {step.id: step for top in file.steps(report["own_from"], summary.steps) for step in top.family()}
+    return Recording(header=summary.header, finish=summary.finish, steps=dict(sorted(steps.items())))
 
 
 def _header(plan: Plan, name: str | None) -> Event:

@@ -122,18 +122,19 @@ def find_step(run: Recording, number: int | str) -> Step:
     raise UnspoolError(f"run {run.header['id']} has no step {number}; {way_out}")
 
 
-def plan_fork(program: Program, at: int | str, options: ForkOptions) -> Plan:
+def plan_fork(program: Program, at: int | str, options: ForkOptions, run: Recording | None = None) -> Plan:
+    """`run` is the program's, if it has been loaded whole already."""
     if "imported" in program.run.header:
         from unspool.experiments.forks.imported.plan import plan_imported_fork
 
         return plan_imported_fork(program, at, options)
-    plan = plan_changes(program, at, options)
+    plan = plan_changes(program, at, options, run)
     check_keys(plan)
     return plan
 
 
-def plan_changes(program: Program, at: int | str, options: ForkOptions) -> Plan:
-    run = program.file.load()
+def plan_changes(program: Program, at: int | str, options: ForkOptions, run: Recording | None = None) -> Plan:
+    run = run or program.file.load()
     target = find_step(run, at)
     if "error" in options:
         if "result" in options:

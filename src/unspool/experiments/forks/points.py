@@ -32,9 +32,10 @@ _PER_BRANCH = (*ONLY_BEYOND_THE_CUT, "branch", "uplink")
 
 
 class ForkPoints:
-    """For one fork at a time, with its output captured and no input."""
+    """For forks of one run, one at a time, with its output captured and no input."""
 
     def __init__(self) -> None:
+        self.tokens: dict[int, int] = {}  # of each model call in a prefix, by its id, so that it is parsed once
         self._points: dict[str, _Point] = {}  # the one used last comes last
 
     def close(self) -> None:

@@ -77,7 +77,7 @@ class Forker:
             options["routes"] = {USER: "recorded", **options.get("routes", {})}
         if repair:
             options["result"] = None
-        plan = plan_fork(self.program, target.number, options)
+        plan = plan_fork(self.program, target.number, options, self.run)
         if repair:
             _give_outcome(plan, repair)
         if not plan.record and not _live_in(plan):  # a recorded "yes" must not approve something real and new
