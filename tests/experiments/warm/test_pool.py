@@ -90,11 +90,11 @@ def test_forks_give_the_results_of_fresh_processes(suite):
     assert suite.failing() == []
     assert suite.how == ["scout", "fork", "fork", "fork"]
 
-    suite.world.edit("SystemExit(3)", "SystemExit(0)")
+    suite.world.edit('== "status"', '== "b"')
     suite.world.edit("ask(sys.argv[1])", "ask(sys.argv[1].replace('crash', 'other'))")
     warm = suite.run()
-    assert [case.result for case in warm] == ["passed", "passed", "failed", "failed"]
-    assert suite.how == ["scout", "fork", "fork", "fresh", "fork", "fresh"]
+    assert [case.result for case in warm] == ["passed", "failed", "failed", "failed"]
+    assert suite.how == ["scout", "fork", "fresh", "fork", "fresh", "fork"]
     suite.setenv("UNSPOOL_FRESH", "1")
     assert suite.run() == warm
     assert suite.how == ["fresh"] * 4

@@ -5,7 +5,6 @@ For each replay it forks. The fork goes on with the start-up, so Python itself r
 
 from __future__ import annotations
 
-import atexit
 import gc
 import json
 import os
@@ -14,12 +13,12 @@ from typing import Any, NoReturn
 
 from unspool.capture.agent import Agent, Job
 from unspool.capture.warm import PLAN, READY, SHORTER_PLAN
+from unspool.capture.warm.ending import Ending
 from unspool.capture.warm.shelf import Shelf
 from unspool.capture.warm.stock import Stock
 from unspool.engine.scope import cover_process, uncover_process
 from unspool.store.keys import keyring
 
-_IS_A_SCRIPT = os.path.isfile(sys.argv[0])
 _MAX_ORDER = 1 << 18
 _ON_PARENT_DEATH, _LANDLOCK_RESTRICT = 1, 446
 _exit, _open, _write = os._exit, open, os.write
@@ -30,14 +29,12 @@ def start(job: Job) -> None:
     """Returns only in a fork. The job is any one of the replays, whose run answers the imports."""
     if os.getppid() != job["supervisor"] or sys.orig_argv[1:] != job["command"][1:]:
         _exit(0)  # a wrapper has started us, and would have to run for each replay
-    variables, shelves = dict(os.environ), list[Shelf]()
-    atexit.register(lambda: _end_quickly(shelves[0]))  # the last of all
+    variables, ending = dict(os.environ), Ending()
     agent = Agent(job)
     agent.install()
     stock = _fill(agent, job["folder"])
     socket, ctypes = stock.add_ours("_socket", "ctypes")
-    shelves.append(Shelf(stock.modules))
-    libc = ctypes.CDLL(None)
+    shelf, libc = Shelf(stock.modules), ctypes.CDLL(None)
     order, descriptors = _serve(socket.socket(fileno=job["line"]), socket.CMSG_SPACE(12))
     try:
         libc.prctl(_ON_PARENT_DEATH, ctypes.c_ulong(_signal.SIGKILL))
@@ -54,8 +51,9 @@ def start(job: Job) -> None:
         with _open(order["job"], encoding="utf-8") as file:
             job = json.load(file)
         agent.take_another(job)
-        shelves[0].open(agent.session, job["folder"])
+        shelf.open(agent.session, job["folder"])
         agent.begin()
+        ending.watch(stock.modules)
     except Exception:  # a fresh process will say what is wrong
         _exit(1)
 
@@ -96,20 +94,6 @@ def _serve(line: Any, room: int) -> tuple[dict[str, Any], list[int]]:
         for descriptor in descriptors:
             os.close(descriptor)
         _write(line.fileno(), b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-
-
-def _end_quickly(shelf: Shelf) -> None:
-    """The verdict is in. Taking the interpreter apart would touch, and so copy, most of the fork's memory.
-
-    Only that tells the exit status, unless a script has run to its end: Python has then taken its `__file__` away.
-    """
-    main = vars(sys.modules["__main__"])
-    if _IS_A_SCRIPT and main.keys().isdisjoint(("__file__", "__cached__")) and not hasattr(sys, "last_value"):
-        for stream in (sys.stdout, sys.stderr, sys.__stdout__):
-            if stream and not getattr(stream, "closed", False):
-                stream.flush()
-        _exit(0)
-    shelf.spare()
 
 
 def _set_variables(variables: dict[str, str]) -> None:

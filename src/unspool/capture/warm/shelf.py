@@ -46,11 +46,6 @@ class Shelf:
         self._note_if_it_fits()
         intercept(IMPORT_SYSTEM, "_find_and_load_unlocked", self._import)
 
-    def spare(self) -> None:
-        """Keep Python from taking these modules apart as it ends, which costs as much as a short replay."""
-        for name in self._all:
-            sys.modules.pop(name, None)
-
     def _import(self, real: Function, name: str, *args: Any) -> Any:
         if name not in self._all:
             return real(name, *args)
