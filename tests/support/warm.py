@@ -3,6 +3,7 @@
 Each command is still a process of its own, with its own folder, environment, pipes and exit status.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -18,6 +19,8 @@ from importlib import import_module
 
 _READ_AT_START = ("PYTHON", "LC_", "LD_")
 _START = {"LANG": "C.UTF-8"}
+_LOADED_LATE = ("unspool.analysis.diff.runs", "unspool.experiments.forks.transport", "rich.console", "rich.table")
+_LOADED_LATE += ("encodings.idna", "encodings.utf_8_sig")
 _in_use = threading.Lock()
 
 
@@ -94,14 +97,31 @@ def _become_a_command(line):
     time.tzset()
 
 
+def _end(status):
+    """As Python ends, but for taking the modules apart: in a fork that copies every page, and costs more than most
+    commands. It returns where the usual ending has something to say.
+    """
+    if isinstance(status, int):
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+
 if __name__ == "__main__":
     from unspool import cli
 
     for name in cli.group.list_commands(None):
         with suppress(Exception):  # it then fails in its own tests, and not in all
             cli.group.get_command(None, name)
-    for name in ("unspool.analysis.diff.runs", "unspool.experiments.forks.transport", "rich.console", "rich.table"):
+    for name in _LOADED_LATE:
         import_module(name)
     gc.freeze()
     _become_a_command(socket.socket(fileno=int(sys.argv[1])))
-    cli.main()
+    try:
+        cli.main()
+    except SystemExit as stop:
+        _end(stop.code)
+        raise
