@@ -51,11 +51,11 @@ def record(
     supervisor.check_command(command)
     root, home = find_root(os.getcwd()), Store(store)
     settings = asdict(chosen := load_settings(root))
+    protection = project_policy(root, scope).for_run(tags or {})
+    signer = Signer.of(chosen, root)
     hash_seed = _hash_seed(home)
     header = {"name": name, "tags": dict(tags or {}), "command": command, "cwd": os.path.relpath(os.getcwd(), root)}
     conditions = {"hash_seed": hash_seed, "settings": settings}
-    protection = project_policy(root, scope).for_run(tags or {})
-    signer = Signer.of(chosen, root)
 
     with (
         supervisor.job_folder() as folder,
