@@ -6,7 +6,6 @@ and defaults to the one that the command would use. With `redact`, personal data
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
     from unspool.analysis.lineage.views import Lineage
 
 
-_STEP_INDEX = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
 _OF_NOBODY = ("id", "status", "path", "created", "parent", "step_count", "problem")
 
 
@@ -102,9 +100,7 @@ def step_in_run(
     run: StrPath, index: int | str, *, redact: bool = False, store: StrPath | None = None
 ) -> tuple[dict[str, str | None], StepDetail]:
     """The run's id, name and status, and the step."""
-    if not _STEP_INDEX.fullmatch(str(index)):
-        raise UnspoolError(f"{index!r} is not a step's number; give one such as 12, or 12.1 for a step inside it")
-    top, *inner = map(int, str(index).split("."))
+    top, *inner = step_views.numbers_of(index)
     with _places(run, redact=redact, store=store) as (place,), place.open() as file:
         summary, step = file.summary(), file.step(top)
         known = run_views.identity(summary.header)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from unspool.analysis import content, retrieval, timing, views
 from unspool.formats import loose
 from unspool.formats.call import ModelResponse, Usage
 from unspool.model.answers import verdict_in
+from unspool.model.errors import UnspoolError
 from unspool.model.run import Site, Step
 
 _SUMMARY_LENGTH = 240
@@ -75,6 +77,13 @@ def detail(step: Step, choices: retrieval.Choices | None = None) -> views.StepDe
 
 def index_of(step: Step) -> int | str:
     return int(step.number) if step.number.isdecimal() else step.number
+
+
+def numbers_of(index: int | str) -> list[int]:
+    """From "12.1": the top-level step's number, then each child's."""
+    if not re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})*", str(index)):
+        raise UnspoolError(f"{index!r} is not a step's number; give one such as 12, or 12.1 for a step inside it")
+    return list(map(int, str(index).split(".")))
 
 
 def location_of(site: Site | None) -> str | None:

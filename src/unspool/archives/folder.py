@@ -22,7 +22,7 @@ from unspool.archives.grants import DEFAULT_PROJECT, Grant, check_project
 from unspool.experiments.retention import deleting, erasing, holding, pruning
 from unspool.experiments.retention.removal import UPLOADING
 from unspool.model.errors import RunFileError
-from unspool.store import reprotect
+from unspool.store import catalog, reprotect
 from unspool.store.access_log import access_report, acting_as, log_access, log_path
 from unspool.store.archive import ConflictError, Json, LogQuery, Query, UnavailableError, is_plain_id
 from unspool.store.catalog import stamp_of
@@ -194,7 +194,7 @@ class FolderBackend(Backend):
     def reindex(self, progress: Callable[[int], object] = lambda done: None) -> Json:
         count, problems = 0, dict[str, str | None]()
         for store in map(self._store_of, self.projects()):
-            (store.path / "catalog.sqlite").unlink(missing_ok=True)
+            (store.path / catalog.FILE).unlink(missing_ok=True)
             for info in list_runs(store, Query(limit=None)):
                 problems |= {str(info.path): info.problem} if info.status in ("damaged", "unreadable") else {}
                 progress(count := count + 1)

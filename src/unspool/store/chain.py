@@ -19,8 +19,7 @@ from unspool.store.keys import keyring
 from unspool.store.keys.data_key import DataKey, Envelope, Protection
 from unspool.store.writer import Position
 
-EVERY_KIND = range(frames.KIND_MASK + 1)
-
+_EVERY_KIND = range(frames.KIND_MASK + 1)
 _FIRST_BLOCK, _LARGEST_BLOCK = 8 << 10, 1 << 20  # each read is twice the last, so that a header costs one small one
 _MALFORMED = (
     ValueError,
@@ -100,12 +99,12 @@ class ChainedFile:
     def plain_frames(self) -> Iterator[Frame]:
         """Checked and decrypted, but not inflated."""
         with self.reading():
-            yield from self._frames(EVERY_KIND)
+            yield from self._frames(_EVERY_KIND)
 
     def _frames(self, kinds: Container[int], at: Position | None = None) -> Iterator[Frame]:
         """Decrypted. Each is tied to the chain before it, so with the key even a recomputed chain shows."""
         key = self.key
-        stored = self._stored_frames(EVERY_KIND if key else kinds, at or Position())
+        stored = self._stored_frames(_EVERY_KIND if key else kinds, at or Position())
         return (frame for frame in _decrypted(stored, key) if frame.kind in kinds) if key else stored
 
     def _stored_frames(self, kinds: Container[int], at: Position) -> Iterator[Frame]:
@@ -152,8 +151,10 @@ class ChainedFile:
             raise RunFileError(f"{self.path} uses a feature of a newer Unspool; upgrade Unspool")
         if frame.kind in frames.CONTENT:
             raise ValueError("part of it is not encrypted" if self.envelope else "its wrapped keys are missing")
-        if frame.kind == frames.SEAL and frames.SEAL_PAYLOAD.unpack(frame.payload)[1] != frame.chain:
-            raise ValueError("its seal does not match its content")
+        if frame.kind == frames.SEAL:
+            _, chain = frames.SEAL_PAYLOAD.unpack(frame.payload)
+            if chain != frame.chain or frame.flags != frames.SEAL:
+                raise ValueError("its seal does not match its content")
 
     def _unchecked_frame(self, offset: int, kind: int, otherwise: str) -> Frame:
         with self._lock:

@@ -14,6 +14,7 @@ from unspool.store.frames import Frame
 
 # Patterns for the lines that are worth parsing. They pass whatever is not spelt as our writer spells it.
 NO_DETAIL = rb'\n(?!\{"type":"(?:outcome|data|wake|reading|output)")(.+)'
+NO_DETAIL_OR_ENDS = rb'\n(?!\{"type":"(?:outcome|data|wake|reading|output|end)")(.+)'
 NO_DETAIL_BUT_HEADS = rb'\n(?!\{"type":"(?:(?:data|wake|reading|output)"|outcome"(?!.*"head")))(.+)'
 
 _BATCH = 16 << 10  # deflated bytes

@@ -6,6 +6,7 @@ import json
 import os
 import zlib
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import compress, count, islice, starmap, takewhile
@@ -15,9 +16,9 @@ from typing import Any, NamedTuple
 from unspool.model.errors import RunFileError
 from unspool.model.run import Body, Event, Recording, Step, assemble
 from unspool.store import chunks, frames
-from unspool.store.chain import EVERY_KIND, ChainedFile
+from unspool.store.chain import ChainedFile
 from unspool.store.frames import Frame
-from unspool.store.inflating import NO_DETAIL, NO_DETAIL_BUT_HEADS, events_in, inflated, parse
+from unspool.store.inflating import NO_DETAIL, NO_DETAIL_BUT_HEADS, NO_DETAIL_OR_ENDS, events_in, inflated, parse
 from unspool.store.keys import keyring
 from unspool.store.writer import Position
 
@@ -32,7 +33,6 @@ class Integrity(NamedTuple):
 
     sealed: bool
     digest: str
-    frames: int
     torn: int
 
 
@@ -171,23 +171,24 @@ class RunFile(ChainedFile):
         with self.reading():
             if self.envelope and self._last_label()["key"] != self.envelope.key_id:
                 raise ValueError("its wrapped keys are those of another run")
+            sealed = self._seal_offset is not None
             if self.locked:
                 at = Position()
-                kinds = [frame.kind for frame in self._stored_frames(EVERY_KIND, at)]
-                return Integrity(frames.SEAL in kinds[-1:], at.chain.hex(), len(kinds), self._size - at.offset)
-            position, number, sealed = self._scan
+                deque(self._stored_frames((), at), 0)
+                return Integrity(sealed, at.chain.hex(), self._size - at.offset)
+            position = self._scan(NO_DETAIL)
             _whole_run(map(_with_body_read, map(self._with_body, events_in(self._frames(_EVENTS)))))
             if self.key and self._last_label() != position.label(self.key.id, sealed=sealed):
                 raise ValueError("its label does not match its events")
             if sealed and json.loads(json.dumps(position.index())) != self._index:
                 raise ValueError("its index does not match its events")
-            return Integrity(sealed, position.chain.hex(), number, self._size - position.offset)
+            return Integrity(sealed, position.chain.hex(), self._size - position.offset)
 
     def position(self) -> Position:
         """Where a writer carries on."""
         with self.reading():
-            position, _, sealed = self._scan
-            if sealed:
+            position = self._scan(NO_DETAIL)
+            if self._seal_offset is not None:
                 raise RunFileError(f"{self.path} is sealed; nothing can be added to it")
             position.key, position.shift = self.key, self._shift
             return position
@@ -217,30 +218,23 @@ class RunFile(ChainedFile):
     @cached_property
     def _index(self) -> dict[str, Any]:
         if self._seal_offset is None:
-            return self._scan[0].index()
+            return self._scan(NO_DETAIL_OR_ENDS).index()
         payload = self._index_frame(self._seal_offset).payload
         payload = (
             self.key.decrypt(payload, frames.context(b"", frames.INDEX | frames.ENCRYPTED)) if self.key else payload
         )
         index = dict(json.loads(zlib.decompressobj(-15).decompress(payload, frames.MAX_SEGMENT)))
-        for _ in self._frames_from(max(index["events"][-1:] + index["data"][-1:]), ()):
-            pass  # the chain from the last segment to the seal covers the index itself
+        # The chain from the last segment to the seal covers the index itself.
+        deque(self._frames_from(max(index["events"][-1:] + index["data"][-1:]), ()), 0)
         return index
 
     def _last_label(self) -> dict[str, Any]:
         return dict(json.loads(self._label_frame().payload))
 
-    @cached_property
-    def _scan(self) -> tuple[Position, int, bool]:
-        """Walk the whole file: the position at its end, the number of frames, and whether it is sealed."""
-        at, flags = Position(), bytearray()
-
-        def counted() -> Iterator[Frame]:
-            for frame in self._frames(EVERY_KIND, at):
-                flags.append(frame.flags)
-                yield frame
-
-        for frame, plain in inflated(counted()):
+    def _scan(self, wanted: bytes) -> Position:
+        """Walk the whole file, to the position at its end."""
+        at = Position()
+        for frame, plain in inflated(self._frames(_EVENTS + _DATA, at)):
             if frame.kind == frames.DATA:
                 if frame.flags & frames.RESTART:
                     at.data_segments.append((frame.offset, at.log_size, frame.chain.hex()))
@@ -248,9 +242,9 @@ class RunFile(ChainedFile):
             else:
                 if frame.flags & frames.RESTART:
                     at.event_segments.append((frame.offset, at.steps, frame.chain.hex()))
-                for event in parse(plain, NO_DETAIL):
+                for event in parse(plain, wanted):
                     at.note(event)
-        return at, len(flags), bool(flags) and flags[-1] & frames.KIND_MASK == frames.SEAL
+        return at
 
     def _attach_body(self, event: Event) -> Event:
         if self._is_to_log:

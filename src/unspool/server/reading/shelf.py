@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from fastapi import Depends, Request
 
 from unspool.analysis.listing import Place, list_runs
 from unspool.analysis.retrieval import Choices
+from unspool.analysis.steps import numbers_of
 from unspool.analysis.viewer.run import timeline_of
 from unspool.analysis.viewer.shapes import Timeline
 from unspool.analysis.viewer.step import StepViewer
@@ -36,7 +36,6 @@ PAGE = 50  # top-level steps that are read together
 REDACT = "Unspool-Redact"
 
 _PAGES_KEPT = 8
-_STEP_INDEX = re.compile(r"[0-9]{1,18}(\.[0-9]{1,18})*")
 
 
 class OpenRun:
@@ -49,7 +48,7 @@ class OpenRun:
         self._known: dict[str, Any] = {}
         self._pages: dict[int, list[Step]] = {}
         file = self.file
-        self.viewer = StepViewer(lambda step: Choices.after(step, file.beginnings(int(step.number.partition(".")[0]))))
+        self.viewer = StepViewer(lambda step: Choices.after(step, file.beginnings(numbers_of(step.number)[0])))
 
     def once(self, name: str, work: Callable[[], T]) -> T:
         with self._locks.setdefault(name, threading.Lock()):
@@ -80,9 +79,7 @@ class OpenRun:
         return [step for page in pages for step in self._page(page) if first <= int(step.number) <= last]
 
     def step(self, index: str) -> Step:
-        if not _STEP_INDEX.fullmatch(index):
-            raise UnspoolError(f"{index!r} is not a step's number; give one such as 12, or 12.1 for a step inside it")
-        top = int(index.partition(".")[0])
+        top = numbers_of(index)[0]
         found = next((step for each in self.steps(top, top) for step in each.family() if step.number == index), None)
         if found is None:
             extent = f"its top-level steps are 1 to {self.step_count}" if self.step_count else "it has no steps at all"
@@ -91,7 +88,7 @@ class OpenRun:
 
     def calls_before(self, step: Step) -> Iterator[Step]:
         """The model calls that began earlier, the latest first. The outline is read only if none is near."""
-        top = int(step.number.partition(".")[0])
+        top = numbers_of(step.number)[0]
         near = [inner for each in self.steps(top - PAGE, top) for inner in each.family()]
         calls = [each for each in near if each.kind == "model" and each.id < step.id]
         if not calls and top > PAGE:
