@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from support.team import postgres_store, team_on
+from support.team import postgres_store, shared_team_on
 from unspool.archives.backend import Viewer
 
 _numbers = itertools.count()
@@ -12,7 +12,7 @@ _numbers = itertools.count()
 def team(request, tmp_path_factory):
     """One server for all tests, each of which has a project of its own."""
     store = postgres_store() if request.param == "postgres" else tmp_path_factory.mktemp("served") / "store"
-    with team_on(store) as team:
+    with shared_team_on(store) as team:
         yield team
 
 

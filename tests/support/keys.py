@@ -29,11 +29,15 @@ def readable_in(*folders):
     for path in (path for folder in folders for path in folder.rglob("*")):
         found.append(str(path).encode())
         if path.is_file():
-            found += [data := path.read_bytes(), *_inflated_frames(data)]
-            for word in re.findall(rb"[A-Za-z0-9+/]{16,}=*", data):
-                with suppress(ValueError):
-                    found.append(base64.b64decode(word))
+            found += [data := path.read_bytes(), *decodings(data)]
     return b"\n".join(found)
+
+
+def decodings(data):
+    yield from _inflated_frames(data)
+    for word in re.findall(rb"[A-Za-z0-9+/]{16,}=*", data):
+        with suppress(ValueError):
+            yield base64.b64decode(word)
 
 
 def traces_of(values, readable):

@@ -100,6 +100,15 @@ def backend_on(store):
 
 
 @contextmanager
+def shared_team_on(store, **options):
+    """For many tests. It never prunes by itself, which it would do by the settings of whichever test is running."""
+    with ExitStack() as stack:
+        with mock.patch("unspool.server.team.chores.prune_if_due", return_value=None):
+            team = stack.enter_context(team_on(store, **options))
+        yield team
+
+
+@contextmanager
 def team_on(store, **options):
     """`store` is a folder, or what `postgres_store` gives."""
     with backend_on(store) as backend, serving_team(backend, Options(**options)) as url:

@@ -66,17 +66,17 @@ def test_every_run_arrives_once_and_whole(tmp_path):
             )
             for n in range(SENDERS)
         ]
-        await_more(100)
+        await_more(RUNS // 10)
         postgres.kill()
         try:
             await_trouble("cannot")
         finally:
             postgres.start()
-        await_more(100)
+        await_more(RUNS // 10)
         copies[0].kill()
         await_trouble("does not answer")
         copies[0].start()
-        await_more(RUNS - 200)
+        await_more(RUNS - RUNS // 10 * 2)
         for sender in senders:
             sender.result()
 

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +10,8 @@ from fastapi import APIRouter
 from fastapi.routing import iter_route_contexts
 
 from builders import chat_answer, fork_of, recording, support_run
-from support.keys import readable_in
-from support.team import postgres_store, team_on
+from support.keys import decodings
+from support.team import backend_on, postgres_store, team_on
 from support.web import PNG, data_url, image_message
 from unspool.archives.backend import Viewer
 from unspool.experiments.keys.inventory import create_key
@@ -19,6 +20,7 @@ from unspool.server.team.app import Options, create_team_app
 from unspool.server.team.rules import NEEDS
 from unspool.server.team.views import Views
 from unspool.store.archive import LogQuery
+from unspool.store.remote.parcel import NOTES_LENGTH
 
 EMAIL, SCOPED = "zoe.hart@mail.example.org", "quokka-fever"
 ROLES = ("recorder", "viewer", "engineer", "auditor", "admin")
@@ -116,6 +118,7 @@ def served(tmp_path_factory, request):
         clients = {role: team.client(role) for role in ROLES} | {"nobody": team.client("viewer")}
         clients["nobody"].token = "none"
         served = SimpleNamespace(team=team, clients=clients, run=run.id, scoped=scoped.id)
+        served.answers = cache(lambda role, **headers: {route: ask(served, role, route, **headers) for route in ROUTES})
         for route in ("write_incident", "add_notes", "keep_result", "place_hold"):
             assert ask(served, "admin", route).is_success
         while len(clients["viewer"].get("runs", tag="later") + clients["viewer"].get("runs")) < 3:
@@ -133,18 +136,27 @@ def ask(served, role, route, run=None, client=None, **options):
     return client.http.request(method, path if path[0] == "/" else f"/api/v1/{path}", headers=headers, json=body)
 
 
-def all_that_is_said(answer, tmp_path):
-    """Also inside a run file."""
-    (tmp_path / "body").write_bytes(answer.content[int(answer.headers.get("Unspool-Notes-Length", 0)) :])
-    return (answer.content + readable_in(tmp_path)).decode(errors="replace") + str(answer.headers)
+def routes_that_say(word, answers):
+    return {
+        route
+        for route, answer in answers.items()
+        if word in str(answer.headers) or word.encode() in readable(answer.content, answer.headers.get(NOTES_LENGTH, 0))
+    }
+
+
+@cache
+def readable(content, notes_length):
+    """Also inside a run file. The page's files are large, and the same for everybody."""
+    return b"\n".join([content, *decodings(content[int(notes_length) :])])
 
 
 def routes_of(app):
     return {route.name for route in iter_route_contexts(app.routes)}
 
 
-def test_every_route_has_a_rule_and_is_tried_here(served, tmp_path):
-    names = routes_of(create_team_app(Views(served.team.backend, tmp_path), Options()))
+def test_every_route_has_a_rule_and_is_tried_here(tmp_path):
+    with backend_on(tmp_path) as backend:
+        names = routes_of(create_team_app(Views(backend, tmp_path), Options()))
     assert names == ROUTES.keys() == NEEDS.keys() | {"openapi"}
 
 
@@ -162,7 +174,7 @@ def test_each_role_gets_what_it_may_and_nothing_else(served, role):
     def wanted(allowed, request, body=None, status="success"):
         return status if role in allowed else 401 if role == "nobody" else 403
 
-    answers = {route: ask(served, role, route) for route in ROUTES}
+    answers = served.answers(role)
     got = {route: "success" if answer.is_success else answer.status_code for route, answer in answers.items()}
     assert got == {route: wanted(*row) for route, row in ROUTES.items()}
 
@@ -173,9 +185,9 @@ def test_no_route_runs_code(served):
         served.clients["admin"].refused(f"jobs/{kind}", 404, "POST", json={"run": served.run})
 
 
-def test_a_viewer_is_never_given_an_original(served, tmp_path):
+def test_a_viewer_is_never_given_an_original(served):
     def leaks(role, **headers):
-        return {route for route in ROUTES if EMAIL in all_that_is_said(ask(served, role, route, **headers), tmp_path)}
+        return routes_that_say(EMAIL, served.answers(role, **headers))
 
     assert leaks("viewer") == leaks("viewer", **{"Unspool-Redact": "0"}) == leaks("recorder") == set()
     assert leaks("auditor") == {"get_packet", "list_holds", "place_hold", "list_run_holds"}
@@ -195,13 +207,13 @@ def test_a_viewer_cannot_confirm_a_guess(served):
 
 
 @pytest.mark.parametrize("role", ["viewer", "engineer", "auditor"])
-def test_a_run_in_another_scope_or_project_is_like_one_that_is_not_there(served, role, tmp_path):
+def test_a_run_in_another_scope_or_project_is_like_one_that_is_not_there(served, role):
     unknown, elsewhere = "0" * 14, served.team.client(role, "other", ["*"])
     for route in OF_ONE_RUN:
         for hidden, client in ((served.scoped, None), (served.run, elsewhere)):
             there, absent = (ask(served, role, route, run, client) for run in (hidden, unknown))
             assert (there.status_code, there.text.replace(hidden, unknown)) == (absent.status_code, absent.text), route
-    assert [route for route in ROUTES if SCOPED in all_that_is_said(ask(served, role, route), tmp_path)] == []
+    assert routes_that_say(SCOPED, served.answers(role)) == set()
     assert ask(served, role, "list_runs", client=elsewhere, **{"Unspool-Project": "default"}).status_code == 403
     assert SCOPED in ask(served, role, "get_branches", client=served.team.client(role, scopes=["clinic"])).text
 
