@@ -61,7 +61,7 @@ def create_once(path: Path, content: bytes) -> None:
         try:
             with suppress(FileExistsError):
                 os.link(draft, path)
-        except PermissionError:  # a file system without links
+        except OSError:  # a file system without links
             with locked(path.parent):
                 if not path.exists():
                     draft.replace(path)
