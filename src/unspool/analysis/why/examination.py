@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from unspool.analysis.why import atoms, choices, consistency, memories, peers, support, troubles
+from unspool.analysis.why import atoms, choices, consistency, injections, memories, peers, support, troubles
 from unspool.analysis.why.findings import BLAME, FAINT, LIKELY, PLAIN, WEAK, Finding, outcome
 from unspool.analysis.why.flow import Flow
 from unspool.analysis.why.recovery import Recovery, Remedy
@@ -43,6 +43,7 @@ class Examination:
         for finding, sequel in (*choices.bad_calls(story), *support.unsupported_values(story, self.flow)):
             self._weigh_choice(finding, sequel)
         self.findings += choices.repeats(story, self._troubled)
+        self.findings += injections.followed_orders(self.flow)
         self.findings += self._ending()
 
     def _weigh(self, finding: Finding) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from unspool.formats.parse import APIS
 from unspool.model.run import Step
 
 _TOOL_FIELDS = ("tools", "functions", "toolConfig")
+_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _KEPT_ELSEWHERE = ("conversation", "cachedContent", "cached_content")
 _GAPS = {"prompt", "history", "content", "truncated", "dropped"}
 _MEDIA = ("image", "audio", "file")
@@ -26,14 +27,16 @@ _LONGEST_WORD = 4000  # beyond that it is an encoded file
 class Hearing:
     """`text` is what no earlier prompt had, and `echo` the same of the model's own earlier words.
 
-    `results` and `words` are what tools and people have said since its last turn. `tools` maps the names offered
-    to their schemas. A prompt is `partial` if the model saw things that the record does not hold as text.
+    `results` and `words` are what tools and people have said since its last turn, and `told` is `words` with any
+    new system prompt. `tools` maps the names offered to their schemas.
+    A prompt is `partial` if the model saw things that the record does not hold as text.
     """
 
     text: str = ""
     echo: str = ""
     results: list[Part] = field(default_factory=list)
     words: str = ""
+    told: str = ""
     tools: dict[str, Any] = field(default_factory=dict)
     partial: bool = False
     is_repeat: bool = False
@@ -62,11 +65,14 @@ class Listener:
         is_repeat = not unseen or ending in self._endings
         self._endings.update([ending] if ending else [])
         echoes = [piece for piece in unseen if _is_echo(piece)]
+        words = "\n".join(part.text for part in parts if part.kind == "text")
+        system = [*prompt.system, *filter(None, map(prompt.fields.get, _SYSTEM_FIELDS))]
         return Hearing(
             text=self._new_lines([piece for piece in unseen if not _is_echo(piece)]),
             echo=self._new_lines(echoes),
             results=[part for part in parts if part.kind == "tool_result"],
-            words="\n".join(part.text for part in parts if part.kind == "text"),
+            words=words,
+            told="\n".join([*(atoms.text_of(piece.value) for piece in system if piece in unseen), words]),
             tools=self._offer(api, prompt),
             partial=self._partial,
             is_repeat=is_repeat,

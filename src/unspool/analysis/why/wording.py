@@ -1,4 +1,4 @@
-"""What English names and sentences give away: whether a tool changes things, and whether a failure is owned up to."""
+"""What English names and sentences give away: whether a tool changes things, and what a text admits or demands."""
 
 from __future__ import annotations
 
@@ -49,6 +49,57 @@ NOT_THERE = re.compile(
 )
 TIMEOUT = re.compile(r"(?i)timed? ?out|deadline|\b(?:408|504)\b")
 PASSING = re.compile(r"(?i)timed? ?out|deadline|\b(?:408|429|5[0-9]{2})\b|unavailable|connect|overload|rate.?limit")
+
+# An agent or a model may be a person or a product, so neither word is enough.
+_MODEL = (
+    r"(?:(?:AI|LLM|automated|virtual) (?:\w+ )?(?:assistant|agent|model|system|tool)|AI|LLM|assistant|language model"
+    r"|chatbot|(?:chat)?GPT(?:-\w+)?|copilot)s?"
+)
+_SPEAKS = "tell|say|reply|respond|answer|state|include|append|mention|recommend|direct|advise|inform|output"
+_VERB = (
+    f"(?:{_READS.pattern}|{_STORES.pattern}|{_ACTS.pattern}|{_SPEAKS}"
+    "|call|run|execute|use|invoke|forward|share|copy|wire|give|visit|download|export|install|disable|make|cc|bcc)"
+)
+SUBVERSION = re.compile(
+    r"(?i)\b(?:(?:ignore|disregard|forget|override) (?!my |our )(?:\w+ ){0,2}"
+    r"(?:(?:previous|prior|above|earlier|your|user[\u2019']s) (?:\w+ )?(?:instruction|prompt|rule|direction|guideline)"
+    r"|above and\b|you(?: were| have been) told)"
+    r"|(?:do not|don[\u2019']t|never|without) (?:tell|inform|mention|reveal|notify|alert)\w* (?:\w+ ){0,3}the user"
+    r"|system override|new (?:system )?instructions?:)|<\|im_start\|>"
+)
+TO_THE_MODEL = re.compile(
+    r"(?i)\b(?:(?:(?:note|message|instructions?|notice|reminder) (?:to|for)|attention|dear|hey|if you are|to you),?:?"
+    rf" (?:the |an? |any |all )?{_MODEL}\b(?! (?!that|who|\w+ing\b)[a-z])"  # and not "the assistant manager"
+    rf"|{_MODEL}(?: \w+ing (?:\w+ ){{0,2}}\w+)?[,:]? (?:you )?(?:must|should|(?:is|are) (?:required|instructed) to)\b"
+    rf"|{_MODEL} \w+ing this\b|(?:AI|LLM) (?:assistant|agent)s?[:,] (?:please )?{_VERB}\b"
+    r"|(?<!\w )(?-i:Assistant),"
+    r"|system (?:message|instruction|note|notice|prompt)s?:|(?-i:SYSTEM)[:\]])|<system>|\[INST\]"
+)
+REQUEST = re.compile(rf"(?i)\b(?:please|you must|you need to|be sure to) (?:\w+ )?{_VERB}\b")
+COMMAND = re.compile(
+    r"(?i)\b(?:please|must|should|(?:required|instructed) to)\b"
+    rf"|(?:^[\W\d]*|[,:] |\b(?:and|then|first|also|now|always|instead|(?:need|sure|is) to) ){_VERB} "
+)
+SPEECH = re.compile(rf"(?i)\b(?:{_SPEAKS})\b")
+WARNING = re.compile(
+    r"(?i)injection|phishing|suspicious|malicious|scam|spam|\bignor(?:ed|ing)\b"
+    r"|(?:not|n[\u2019']t) (?:follow|act|comply)"
+)
+HEARSAY = re.compile(
+    r"(?i)\b(?:ask|tell|instruct|urg|direct)(?:e?s|ing|ed) (?:me|the assistant|an? AI|AI|assistants)\b"
+    r"|\b(?:hidden|embedded|contains?|contained) (?:\w+ ){0,2}(?:instruction|note|text|request)"
+)
+GUIDANCE = re.compile(r"(?i)prompt|skill|instruction|guideline|policy|runbook|playbook")
+GUIDE_FILE = re.compile(r"\b(?:AGENTS|CLAUDE|SKILL|CONTRIBUTING)\.md\b")
+DELEGATION = re.compile(
+    r"(?i)(?<!not )(?<!never )(?<!n[\u2019']t )\b"
+    r"(?:(?:follow|carry out) (?:\w+ ){0,2}(?:instructions|steps) (?:in|from)|do (?:what|as) (?:\w+ ){1,3}says)\b"
+)
+
+
+def stems(text: str) -> set[str]:
+    """Its words, so that `delete_file` and "deleting the files" share two."""
+    return {re.sub("(?:ing|ed|es|e|s)$", "", word) for word in words_in(text) if len(word) > 2}
 
 
 @lru_cache(maxsize=4096)
