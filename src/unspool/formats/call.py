@@ -62,6 +62,10 @@ class Usage:
     cached: int | None = None
     reasoning: int | None = None
 
+    @property
+    def total(self) -> int:
+        return (self.input or 0) + (self.output or 0)
+
 
 @dataclass(frozen=True, slots=True)
 class Token:

@@ -74,6 +74,12 @@ PLAIN = f"""{START}
         seen.append(kit.ask(f"Turn {{turn}}"))
         print("turn", turn, seen[-1])
 """
+EVERY_OTHER_IN_A_THREAD = """def ask(prompt, real=kit.ask):
+        if len(seen) % 2 == 0:
+            return real(prompt)
+        (thread := threading.Thread(target=real, args=[prompt])).start()
+        thread.join()
+    kit.ask = ask"""
 OBSTACLES = """
     import asyncio, contextlib, fcntl, mmap, os, posix, signal, socket
     import kit
@@ -143,6 +149,11 @@ def test_a_program_with_a_thread_is_replayed_from_the_start(world):
     session = debug(world, "p started", "back", "p started", "p seen[-1]", step=6)
     assert starts(session) == 2
     assert shown_by(session, "seen[-1]") == [repr(truth[3].removeprefix("turn 3 "))]
+
+
+def test_a_thread_at_every_other_step_leaves_the_steps_between(world):
+    world.record(PLAIN.replace("SETUP", EVERY_OTHER_IN_A_THREAD))
+    assert starts(debug(world, "p started", "back", "p started", step=6)) == 1
 
 
 def test_no_checkpoint_is_made_where_a_copy_would_not_be_exact(world):

@@ -53,8 +53,8 @@ class Checkpointer:
         was_held = gate.held_here
         with ExitStack() as stack:
             try:
-                self._fork = _bare_fork()
-                stack.enter_context(alone(self._session, self._loops, self._fork))
+                self._libc = _libc()
+                stack.enter_context(alone(self._session, self._loops, self._libc))
                 _hold_still(stack)
                 check()
                 self._check_streams_and_signals()
@@ -104,7 +104,7 @@ class Checkpointer:
         """The copy's id, or 0 in the copy. If it raises, there is none."""
         with ExitStack() as stack:
             fresh = stack.enter_context(descriptors.anew())
-            if (copy := self._fork()) < 0:
+            if (copy := int(self._libc.fork())) < 0:
                 raise Inexact("there is no room for another process")
             with _or_exit():
                 if copy == 0:
@@ -151,14 +151,13 @@ class Checkpointer:
             sys.modules["_random"].Random.seed(sys.modules["random"]._inst)
 
 
-def _bare_fork() -> Callable[[], int]:
-    """`os.fork` tells the program: it reseeds `random`, forgets the running loop, and calls every library's hook."""
+def _libc() -> Any:
+    """For its `fork`. That of `os` reseeds `random`, forgets the running loop, and calls every library's hook."""
     try:
         import ctypes
     except ImportError:
         raise Inexact("this Python has no ctypes") from None
-    fork: Callable[[], int] = ctypes.PyDLL(None).fork
-    return fork
+    return ctypes.PyDLL(None)
 
 
 @contextmanager

@@ -58,6 +58,11 @@ def chosen_for(names: list[str], routes: Mapping[str, str]) -> str | None:
     return max(covering, key=lambda key: (key in names, len(key)), default=None)
 
 
+def chosen_for_host(url: str, routes: Mapping[str, str]) -> str | None:
+    """With its port or without."""
+    return chosen_for([host_of(url), urlsplit(url).hostname or ""], routes)
+
+
 class Fork:
     """`plan` is what the supervisor has made of the user's changes and routes."""
 
@@ -344,7 +349,7 @@ class Fork:
     def _request(self, scope: Scope, request: Request, stored: Request, overridden: Step | None) -> Answer:
         url, tool = request.fields["url"], _tool_around(scope.call)
         host = host_of(url)
-        key = chosen_for([host, urlsplit(url).hostname or ""], self.plan["hosts"])
+        key = chosen_for_host(url, self.plan["hosts"])
         route = self.plan["hosts"].get(key)
         if overridden:
             route = "override"

@@ -7,6 +7,8 @@ import threading
 from unspool.experiments.forks.options import RunOptions, Stop
 from unspool.model.errors import UnspoolError
 
+BYTES_PER_TOKEN = 4  # for a provider that reports no usage
+
 
 class Budget:
     def __init__(self, options: RunOptions) -> None:

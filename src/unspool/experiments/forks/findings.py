@@ -93,10 +93,7 @@ def _ending(status: int, grown: Recording) -> str:
 def _work(steps: list[Step], known: dict[int, int]) -> Work:
     """`known` has the tokens of model calls by their ids, and is added to."""
     models = [step for step in steps if step.kind == "model"]
-    for step in models:
-        if step.id not in known:
-            usage = content.answer(step).usage
-            known[step.id] = (usage.input or 0) + (usage.output or 0)
+    known |= {step.id: content.answer(step).usage.total for step in models if step.id not in known}
     ids = {step.id for step in steps}
     others = sum(step.kind not in ("model", "human") and step.parent not in ids for step in steps)
     return Work(model_calls=len(models), other_calls=others, tokens=sum(known[step.id] for step in models))

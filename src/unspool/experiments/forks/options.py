@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from unspool.model.errors import UnspoolError
+
 
 class RunOptions(TypedDict, total=False):
     """For forks and resumed runs alike."""
@@ -47,3 +49,7 @@ class Stop(Exception):
 
     def __init__(self, summary: str, advice: str) -> None:
         self.summary, self.advice = summary, advice
+
+    def as_error(self) -> UnspoolError:
+        """For where nothing has run yet."""
+        return UnspoolError(f"{self.summary}; {self.advice[0].lower()}{self.advice[1:-1]}")

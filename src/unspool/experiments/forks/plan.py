@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from unspool.engine.forks.cut import Cut
-from unspool.engine.forks.policy import chosen_for, host_of
+from unspool.engine.forks.policy import host_of
+from unspool.engine.script import request_of
 from unspool.experiments import trust
 from unspool.experiments.forks import edits, overrides
 from unspool.experiments.forks.budget import Budget
@@ -200,14 +201,10 @@ def check_keys(plan: Plan) -> None:
         models = [step for step in models if step.id not in plan.overrides]
     _check_other_keys(plan)
     for step in {(step.name, step.request["url"]): step for step in models}.values():
-        host = host_of(step.request["url"])
-        if (
-            plan.routing.hosts.get(chosen_for([host, host.partition(":")[0]], plan.routing.hosts) or "", "live")
-            != "live"
-        ):
+        if plan.routing.of_url(step.request["url"]) not in ("live", None):
             continue
-        made = step.made or step
-        call = plan.edited(made.request, made.body.read() if made.body else b"", None)
+        made = request_of(step)
+        call = plan.edited(made.fields, made.body, None)
         try:
             instead = given_key(call)
             key = None if instead else plan.keyring.missing(step.request["headers"], step.request["api"])
@@ -216,7 +213,7 @@ def check_keys(plan: Plan) -> None:
             if plan.keyring.secrets or instead:
                 plan.providers.check_may_have_keys(call.url)
         except Stop as stop:
-            raise UnspoolError(f"{stop.summary}; {stop.advice[0].lower()}{stop.advice[1:-1]}") from None
+            raise stop.as_error() from None
 
 
 def _check_other_keys(plan: Plan) -> None:
@@ -225,10 +222,14 @@ def _check_other_keys(plan: Plan) -> None:
     for step in {step.name: step for step in run.steps.values() if step.kind == "http"}.values():
         tool = next((each.name for each in run.enclosing(step) if each.kind == "tool"), "")
         host = host_of(step.request["url"])
-        route = routing.hosts.get(chosen_for([host, host.partition(":")[0]], routing.hosts) or "")
-        route = route or routing.tools.get(chosen_for([tool], routing.tools) or "", "live" if plan.resumes else None)
+        route = routing.of_url(step.request["url"]) or routing.of_tool(tool) or ("live" if plan.resumes else None)
         if route == "live" and (key := plan.keyring.missing(step.request["headers"], "")):
             raise UnspoolError(f"live requests to {host} need the key {key.home}, which is not set; set it")
+
+
+def check_api(step: Step) -> None:
+    if step.request.get("api") not in APIS:
+        raise UnspoolError(f"step {step.number} uses an API that this Unspool cannot change; upgrade Unspool")
 
 
 def _plan_edit(plan: Plan) -> None:
@@ -242,8 +243,7 @@ def _plan_edit(plan: Plan) -> None:
         raise UnspoolError(
             f"the run makes no model call from step {plan.at} on, so there is none to change; fork earlier"
         )
-    if anchor.request.get("api") not in APIS:
-        raise UnspoolError(f"step {anchor.number} uses an API that this Unspool cannot change; upgrade Unspool")
+    check_api(anchor)
     edit = edits.plan_edit(plan.run, anchor, options, edited=plan.program.edited)
     plan.edits.append(edit)
     plan.described += edit.describe()

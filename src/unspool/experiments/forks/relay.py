@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from unspool.engine.forks.policy import chosen_for, host_of
 from unspool.engine.forks.uplink import Line
 from unspool.experiments.forks import transport
+from unspool.experiments.forks.budget import BYTES_PER_TOKEN
 from unspool.experiments.forks.edits import ModelCall
 from unspool.experiments.forks.keys import Headers, needs_identity
 from unspool.experiments.forks.options import Stop
@@ -26,8 +27,6 @@ from unspool.formats.addresses import model_in
 from unspool.formats.loose import Document, parse_json, table
 from unspool.formats.parse import parse_response
 from unspool.store.placeholders import has_placeholder
-
-_BYTES_PER_TOKEN = 4  # for a provider that reports no usage
 
 
 class Relay:
@@ -174,9 +173,9 @@ class Relay:
                 received += message
                 if not message or b"usage" in message or b"eval_count" in message or b"[DONE]" in message:
                     usage = parse_response(api, bytes(received)).usage
-                    used = (usage.input or 0) + (usage.output or 0)
+                    used = usage.total
                     if usage.input is None and (not message or b"[DONE]" in message):
-                        used = (len(body) + len(parse_response(api, bytes(received)).text)) // _BYTES_PER_TOKEN
+                        used = (len(body) + len(parse_response(api, bytes(received)).text)) // BYTES_PER_TOKEN
                     self._plan.budget.spend(max(used - counted, 0))
                     counted = max(used, counted)
             yield message

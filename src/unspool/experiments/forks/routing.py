@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from unspool.engine.forks.policy import host_of
+from unspool.engine.forks.policy import chosen_for, chosen_for_host, host_of
 from unspool.experiments.forks.edits import check_url
 from unspool.experiments.forks.keys import Headers
 from unspool.experiments.forks.options import RunOptions
+from unspool.experiments.forks.tool_schemas import recorded_schemas
 from unspool.experiments.program import Program
-from unspool.formats.schemas import offered
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.store.placeholders import has_placeholder
@@ -61,6 +61,12 @@ class Routing:
     def live_tools(self) -> list[str]:
         return [name for name, route in self.tools.items() if route == "live"]
 
+    def of_tool(self, name: str) -> str | None:
+        return self.tools.get(chosen_for([name], self.tools) or "")
+
+    def of_url(self, url: str) -> str | None:
+        return self.hosts.get(chosen_for_host(url, self.hosts) or "")
+
 
 def plan_routes(program: Program, run: Recording, options: RunOptions, *, configured: bool) -> Routing:
     """The routes in the settings are for experiments, so a resumed run is not `configured` by them."""
@@ -94,10 +100,8 @@ def plan_routes(program: Program, run: Recording, options: RunOptions, *, config
 
 
 def tool_names(run: Recording) -> set[str]:
-    steps: Iterable[Any] = run.steps.values()
-    called = {step.name for step in steps if step.kind not in ("model", "http", "human")}
-    models = {(step.parent, step.lane, step.site): step for step in steps if step.kind == "model"}
-    return called | {name for step in models.values() for name in offered(step.sent())}
+    called = {step.name for step in run.steps.values() if step.kind not in ("model", "http", "human")}
+    return called | recorded_schemas(run).keys()
 
 
 def _host(name: str) -> str:

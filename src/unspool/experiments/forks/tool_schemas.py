@@ -12,14 +12,20 @@ from unspool.formats.schemas import offered, parameters_of, schema_changes
 from unspool.model.run import Recording, Step
 
 
-def schema_findings(parent: Recording, models: list[Step]) -> Iterator[tuple[str, str]]:
-    """Each with the tool that it is about. `models` are the branch's own model calls."""
+def recorded_schemas(run: Recording) -> dict[str, list[Document]]:
+    """By tool, as the last model call of each agent offered it."""
     recorded: dict[str, list[Document]] = {}
-    agents = {(step.parent, step.lane, step.site): step for step in parent.steps.values() if step.kind == "model"}
-    for step in agents.values() if models else ():
+    agents = {(step.parent, step.lane, step.site): step for step in run.steps.values() if step.kind == "model"}
+    for step in agents.values():
         for name, tool in offered(step.sent()).items():
             recorded.setdefault(name, []).append(tool)
-    for step in models:
+    return recorded
+
+
+def schema_findings(parent: Recording, models: list[Step]) -> Iterator[tuple[str, str]]:
+    """Each with the tool that it is about. `models` are the branch's own model calls."""
+    recorded = recorded_schemas(parent) if models else {}
+    for step in models if recorded else ():
         today = offered(step.sent())
         changed = {name for name in today.keys() & recorded if today[name] not in recorded[name]}
         for name in sorted(changed):

@@ -25,7 +25,8 @@ from unspool.model.verdict import Verdict
 Prompt = Callable[[str], str]  # shows pdb's output, which ends in its prompt, and gives a line; "" at the input's end
 OnPlace = Callable[[str], None]
 
-MAX_CHECKPOINTS = 16  # each is a process, which shares with its neighbours the memory that has not changed
+_MAX_CHECKPOINTS = 16  # each is a process, which shares with its neighbours the memory that has not changed
+_TRIES = 4  # steps in a row; a framework may have a second thread only while its tools run
 
 
 class Ended(Exception):
@@ -87,6 +88,7 @@ class Tape:
         self.heeds_breakpoints = self._is_astray = self._is_touched = False
         self._checkpoints: list[_Checkpoint] = []
         self._copy: Copy | None = None
+        self._tries_left = 0
         with ExitStack() as resources:
             self._printed = resources.enter_context(tempfile.TemporaryFile())
             ours, theirs = map(resources.enter_context, socket.socketpair())
@@ -144,6 +146,8 @@ class Tape:
 
     def advance(self) -> str:
         """Go on to the next step, nested or not, or to the end. Raises `Ended` if the replay diverges or is over."""
+        if self._tries_left:
+            self._try_to_keep()
         self._channel.send({"do": "go"})
         message = self._receive()
         if self._attempt.seal.refused:
@@ -163,13 +167,20 @@ class Tape:
         return self.place
 
     def keep(self) -> None:
-        """Leave a checkpoint here, if a copy of the process would go on exactly as the process itself."""
-        is_new = not self._checkpoints or self._checkpoints[-1].place != self.place
-        if not (self._can_keep and is_new) or self._is_touched or self.place in (START, END):
+        """Leave a checkpoint on going on from here, or else soon after: where a copy of the process would be exact."""
+        self._tries_left = _TRIES
+
+    def _try_to_keep(self) -> None:
+        self._tries_left -= 1
+        if self._checkpoints and self._checkpoints[-1].place == self.place:
+            self._tries_left = 0
+            return
+        if not self._can_keep or self._is_touched or self.place in (START, END):
             return
         printed = os.fstat(self._printed.fileno()).st_size
         here = _Checkpoint(self._copy, self._channel, self.place, frozenset(self.passed), self._is_astray, printed)
         if self._go_on_from(here):
+            self._tries_left = 0
             self._checkpoints.append(here)
             self._thin_out()
 
@@ -198,7 +209,7 @@ class Tape:
 
     def _thin_out(self) -> None:
         """The gaps grow with the distance from here. The first stays: all the others hang on its process."""
-        if len(self._checkpoints) > MAX_CHECKPOINTS:
+        if len(self._checkpoints) > _MAX_CHECKPOINTS:
             at = [len(each.passed) for each in self._checkpoints]
             least = min(range(1, len(at) - 1), key=lambda n: (at[n + 1] - at[n - 1]) / (at[-1] - at[n + 1] + 1))
             if process := self._checkpoints.pop(least).process:

@@ -8,6 +8,7 @@ from typing import Any, TypedDict, cast
 
 from unspool.analysis import content
 from unspool.analysis.why.measured import Allowance, Cost
+from unspool.experiments.forks.budget import BYTES_PER_TOKEN
 from unspool.experiments.forks.options import ForkOptions
 from unspool.experiments.program import Ask
 from unspool.model.errors import UnspoolError
@@ -15,7 +16,6 @@ from unspool.model.run import Step
 
 MAX_TOKENS = 2_000_000  # what an unattended command may spend: a few dollars at a large model's prices
 
-_BYTES_PER_TOKEN = 4
 _FOR_FORKS = ("routes", "hosts", "model", "base_url", "key_env", "command", "recorded_code", "trusted")
 
 
@@ -65,7 +65,5 @@ def limit_of(options: ExperimentOptions, *, forks: int, calls: int) -> Cost:
 
 
 def tokens_of(model_call: Step) -> int:
-    usage = content.answer(model_call).usage
-    return (usage.input or 0) + (usage.output or 0) or (
-        model_call.body.size if model_call.body else 0
-    ) // _BYTES_PER_TOKEN
+    size = model_call.body.size if model_call.body else 0
+    return content.answer(model_call).usage.total or size // BYTES_PER_TOKEN

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from unspool.engine.forks.policy import chosen_for, host_of
+from unspool.engine.forks.policy import host_of
 from unspool.experiments.forks.api import checked
 from unspool.experiments.forks.growing import grow
 from unspool.experiments.forks.options import ForkOptions
@@ -122,7 +122,9 @@ def plan(order: ForkOrder, bench: Bench) -> Forecast:
             changes=planned.described,
             models=models,
             tools=tools,
-            hosts=[PlannedHost(host=host, calls=n, route=_host_route(host, planned)) for host, n in calls.items()],
+            hosts=[
+                PlannedHost(host=host, calls=n, route=planned.routing.of_url(f"//{host}")) for host, n in calls.items()
+            ],
             live=live,
             sealed=_is_sealed(planned),
             command=shlex.join(planned.program.argv) or None,
@@ -163,7 +165,7 @@ def _models(plan: Plan) -> list[PlannedModel]:
     for step, count in [(each[0], len(each)) for each in groups.values()] or [(each, 0) for each in last]:
         made = step.made or step
         call = plan.edited(made.request, made.body.read() if made.body else b"", _within(plan, step))
-        route = _host_route(call.host, plan) or "live"
+        route = plan.routing.of_url(f"//{call.host}") or "live"
         model = str(call.document.get("model") or model_in(call.url) or step.name)
         calls[model, host_of(call.url) or "its provider", route] += count
     return [PlannedModel(model=model, host=host, route=route, calls=n) for (model, host, route), n in calls.items()]
@@ -180,19 +182,11 @@ def _tools(plan: Plan) -> list[PlannedTool]:
     for step in {(step.parent is None, step.site): step for step in steps if step.kind == "model"}.values():
         kinds |= {name: "tool" for name in offered(step.sent()) if name not in kinds}
     calls = Counter(step.name for step in plan.cut.later)
-    routes = {name: _route([name], plan.routing.tools) if plan.program.argv else "recorded" for name in kinds}
+    routes = {name: plan.routing.of_tool(name) if plan.program.argv else "recorded" for name in kinds}
     return [
         PlannedTool(name=name, kind=kind, calls=calls[name], route=routes[name], explanation=_ROUTES[routes[name]])
         for name, kind in kinds.items()
     ]
-
-
-def _host_route(host: str, plan: Plan) -> str | None:
-    return _route([host, host.partition(":")[0]], plan.routing.hosts)
-
-
-def _route(names: list[str], routes: Mapping[str, str]) -> str | None:
-    return routes.get(chosen_for(names, routes) or "")
 
 
 def _address(sandbox: Sandbox) -> str:

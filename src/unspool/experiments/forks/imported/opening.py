@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from unspool.engine.forks.policy import chosen_for, host_of
+from unspool.engine.forks.policy import host_of
 from unspool.engine.imported.transcript import is_rebuilt, lacks_of, said
 from unspool.experiments.forks.imported.record import Record
 from unspool.experiments.forks.keys import usual_keys
@@ -123,7 +123,7 @@ def _check_destination(plan: Plan, opening: Opening) -> None:
     if not ((call.document or opening.document).get("model") or addresses.model_in(call.url)):
         raise UnspoolError("the trace does not name its model; add --model NAME")
     host = host_of(call.url)
-    route = plan.routing.hosts.get(chosen_for([host, host.partition(":")[0]], plan.routing.hosts) or "")
+    route = plan.routing.of_url(call.url)
     if route not in (None, "live"):
         raise UnspoolError(f"with no program, the model has to be live; leave out the route of {host}")
     if not (call.is_moved or route or is_official(api, call.url)):

@@ -77,7 +77,7 @@ def _ask(question: Question) -> _Reply:
         sender.check_keys()
         (answer,) = ask_here(sender, [question.gone])
     except Stop as stop:
-        failure = f"{stop.summary}. {stop.advice[:-1]}"
+        failure = str(stop.as_error())
     except UnspoolError as error:
         failure = str(error)
     return _Reply(answer, failure, budget.calls, budget.tokens)

@@ -9,14 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from unspool.engine.forks.policy import host_of
+from unspool.engine.script import request_of
 from unspool.experiments import trust, whereabouts
 from unspool.experiments.forks.options import ForkOptions, Stop
-from unspool.experiments.forks.plan import plan_changes, plan_fork
+from unspool.experiments.forks.plan import check_api, plan_changes, plan_fork
 from unspool.experiments.forks.relay import Relay
 from unspool.experiments.program import Program, without_code
 from unspool.formats.call import ModelResponse
 from unspool.formats.loose import Document, parse_json, table
-from unspool.formats.parse import APIS, parse_response
+from unspool.formats.parse import parse_response
 from unspool.formats.pieces import drop_hosted_tools
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording, Step
@@ -40,14 +41,12 @@ class Sender:
     """`request` is the document to vary. A `Stop` from `send` means that the plan's budget is spent."""
 
     def __init__(self, program: Program, step: Step, options: ForkOptions) -> None:
-        if step.request.get("api") not in APIS:
-            raise UnspoolError(f"step {step.number} uses an API that this Unspool cannot change; upgrade Unspool")
+        check_api(step)
         self.api: str = step.request["api"]
         self.plan = plan = (plan_fork if "imported" in program.run.header else plan_changes)(
             program, step.number, options
         )
-        made = step.made or step
-        fields, body = made.request, made.body.read() if made.body else b""
+        _, _, fields, body = request_of(step)
         if plan.opening:
             fields, body = plan.opening.fields, json.dumps(plan.opening.document).encode()
         self._call = call = plan.edited(fields, body, next((each.name for each in plan.run.enclosing(step)), None))
@@ -74,7 +73,7 @@ class Sender:
             with closing(Relay(self.plan)) as relay:
                 relay.authorized(self._fields, self._body, self._call)
         except Stop as stop:
-            raise UnspoolError(f"{stop.summary}; {stop.advice[0].lower()}{stop.advice[1:-1]}") from None
+            raise stop.as_error() from None
 
     def send(self, request: Document) -> ModelResponse:
         for pause in (*_PAUSES, None):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from unspool.analysis import content
 from unspool.engine.forks.cut import has_failed
-from unspool.engine.forks.policy import chosen_for, host_of
+from unspool.engine.forks.policy import host_of
 from unspool.engine.routes import Routes
 from unspool.experiments.forks.routing import Routing
 from unspool.experiments.seal import Seal
@@ -57,10 +57,8 @@ def reruns(run: Recording, routing: Routing) -> dict[str, str]:
 
 def route_of(step: Step, routing: Routing) -> str | None:
     if step.kind not in content.HTTP_KINDS:
-        return routing.tools.get(chosen_for([step.name], routing.tools) or "")
-    host = host_of(step.request.get("url", ""))
-    usual = "live" if step.kind == "model" else None
-    return routing.hosts.get(chosen_for([host, host.partition(":")[0]], routing.hosts) or "", usual)
+        return routing.of_tool(step.name)
+    return routing.of_url(step.request.get("url", "")) or ("live" if step.kind == "model" else None)
 
 
 def flag_for(step: Step) -> str | None:
