@@ -89,8 +89,8 @@ def _letters(text: str) -> str:
 
 def _candidate(item: Any) -> Candidate:
     score = None
-    if isinstance(item, list) and len(item) == 2 and any(map(_is_number, item)):  # a document beside its score
-        item, score = sorted(item, key=_is_number)
+    if isinstance(item, list) and len(item) == 2 and any(map(loose.is_number, item)):  # a document beside its score
+        item, score = sorted(item, key=loose.is_number)
     layers = [item] if isinstance(item, dict) else []
     for layer in layers:
         layers += [layer[name] for name in _INNER if isinstance(layer.get(name), dict)]
@@ -101,12 +101,8 @@ def _candidate(item: Any) -> Candidate:
     text = next((each for each in values(_TEXTS) if isinstance(each, str)), None) or loose.as_text(item)
     return Candidate(
         id=next(map(loose.as_text, values(_IDS)), None),
-        score=next(filter(_is_number, [score, *values(_SCORES)]), None),
+        score=next(filter(loose.is_number, [score, *values(_SCORES)]), None),
         chosen=next((each for each in values(("chosen",)) if isinstance(each, bool)), None),
         digest=digest_of(text),
         text=text,
     )
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)

@@ -86,7 +86,7 @@ def _settle(replayed: Replayed) -> dict[str, Any]:
     run, status = replayed.run, replayed.status
     recorded_status, report = (run.exit or {}).get("status", status), replayed.report
     if report is None or (report.get("provisional") and (status >= 0 or status != recorded_status)):
-        report = {"result": "diverged", "summary": f"the program was cut off ({_ending(status)})"}
+        report = {"result": "diverged", "summary": f"the program was cut off ({ending(status)})"}
     elif run.conditions.get("wrapped") and run.finish and "exit_call" in report:
         recorded_status, status = run.finish["exit_call"], report["exit_call"]
     silent = set(report.get("silent", ()))
@@ -109,14 +109,14 @@ def _settle(replayed: Replayed) -> dict[str, Any]:
     if any(report.get(each) for each in ("tolerated", "cut_off", "unmade")):
         steps = f"within the tolerances, {steps}"
     if report.get("provisional"):
-        return report | {"summary": f"{steps} and the same {_ending(status)}; the output could not be compared"}
+        return report | {"summary": f"{steps} and the same {ending(status)}; the output could not be compared"}
     if report["cut_short"]:
         return report | {"summary": f"{steps}, as far as this incomplete recording goes"}
     error = (run.finish or {}).get("error")
     if "entry" in run.header:
         return report | {"summary": f"{steps} and the same " + (error["type"] if error else "output")}
     return report | {
-        "summary": f"{steps}, the same output, and " + (f"the same {error['type']}" if error else _ending(status))
+        "summary": f"{steps}, the same output, and " + (f"the same {error['type']}" if error else ending(status))
     }
 
 
@@ -124,7 +124,7 @@ def _kept(report: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in report.items() if name not in ("step", "site", "differences")}
 
 
-def _ending(status: int) -> str:
+def ending(status: int) -> str:
     return f"exit status {status}" if status >= 0 else f"signal {-status}"
 
 

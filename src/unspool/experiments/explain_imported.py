@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from unspool.experiments.explain import NO_SEAL, Replayed, count, some, source_place
+from unspool.experiments.explain import NO_SEAL, Replayed, count, ending, some, source_place
 from unspool.model.verdict import IN_A_TOOL, Difference, Verdict
 
 _CALLS = {"model": "model call", "tool": "tool call", "http": "other request"}
@@ -40,8 +40,7 @@ def verdict_against_trace(replayed: Replayed) -> Verdict:
 def _settle(replayed: Replayed) -> dict[str, Any]:
     report, status = replayed.report, replayed.status
     if report is None:
-        ending = f"exit status {status}" if status >= 0 else f"signal {-status}"
-        return {"result": "diverged", "summary": f"the program was cut off ({ending})"}
+        return {"result": "diverged", "summary": f"the program was cut off ({ending(status)})"}
     if replayed.refused and report["result"] != "not captured":
         summary = f"native code tried to connect to {replayed.refused[0]}"
         return {"result": "not captured", "summary": summary, "advice": IN_A_TOOL}

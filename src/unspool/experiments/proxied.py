@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from unspool.experiments.explain import Replayed, count, verdict_of
+from unspool.experiments.whereabouts import relocated
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
@@ -27,8 +27,7 @@ def command_for(run: Recording, root: Path) -> list[str]:
         raise UnspoolError(
             "the run came through a standing proxy, which does not know the client's command; give it after --"
         )
-    inside_root = re.compile(re.escape(run.header["root"]) + r"(?=/|$)" if run.header["root"] != "/" else r"(?!)")
-    return [inside_root.sub(lambda _: str(root), word) for word in run.header["command"]]
+    return [relocated(word, run.header["root"], root) for word in run.header["command"]]
 
 
 def check_possible(job: dict[str, Any]) -> None:

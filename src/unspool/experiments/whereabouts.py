@@ -46,7 +46,7 @@ def find_project(run: Recording, *, needed: bool) -> Path:
 
 def command_for(run: Recording, project: Path, root: Path) -> list[str]:
     """The Python command that was recorded, without what launched it. `root` is where the code to run lies."""
-    conditions, recorded_root = run.conditions, run.header["root"]
+    conditions = run.conditions
     if "argv" not in conditions:
         raise UnspoolError("the recording ended before its program started, so there is nothing to replay")
     if "entry" in run.header:
@@ -54,15 +54,19 @@ def command_for(run: Recording, project: Path, root: Path) -> list[str]:
     if conditions["script"] in ("", "-"):
         raise UnspoolError("the recorded program was read from standard input; give it as a command after --")
     python = _interpreter(run, project)
-    inside_root = re.compile(re.escape(recorded_root) + r"(?=/|$)") if recorded_root != "/" else None
     command = [python]
     for word in conditions["argv"][1:]:
         if word == conditions["script"] and _is_console_script(run, word):
             word = _console_script(python, word)
-        elif inside_root:
-            word = inside_root.sub(lambda _: str(root), word)
+        else:
+            word = relocated(word, run.header["root"], root)
         command.append(word)
     return command
+
+
+def relocated(word: str, recorded_root: str, root: Path) -> str:
+    """A word of a command, with the paths in it that lay in the recorded project leading into `root`."""
+    return word if recorded_root == "/" else re.sub(re.escape(recorded_root) + r"(?=/|$)", lambda _: str(root), word)
 
 
 def restore_code(run: Recording, project: Path, target: Path) -> None:

@@ -77,6 +77,11 @@ def total(document: Document, *keys: str) -> int | None:
     return sum(counts) if counts else None
 
 
+def is_number(value: Any) -> bool:
+    """True and False are none."""
+    return type(value) in (int, float)
+
+
 def as_text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

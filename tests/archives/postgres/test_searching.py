@@ -7,7 +7,7 @@ from builders import CREATED, chat_answer, recording
 from support.keys import Pair, traces_of
 from support.team import OPERATOR, services
 from unspool import UnspoolError
-from unspool.store import folder, reprotect
+from unspool.store import ids, reprotect
 from unspool.store.archive import Query
 from unspool.store.folder import Store
 from unspool.store.notes import stored_notes
@@ -33,8 +33,8 @@ def test_pages_are_right_however_the_windows_fall(archive, made, monkeypatch):
         now += chance.choice([0.001, 0.001, 5, 300, 86400 * 9]) if place > 6 else 0.001
         created = now - chance.choice([0, 0, 0, 86400 * 50])  # an import is older than its id
         with monkeypatch.context() as patch:
-            patch.setattr(folder, "_last_millisecond", 0)
-            patch.setattr(folder.time, "time_ns", lambda now=now: int(now * 1e9))
+            patch.setattr(ids, "_last_millisecond", 0)
+            patch.setattr(ids.time, "time_ns", lambda now=now: int(now * 1e9))
             with recording(made, created=created, tags=(tags := {"third": str(place % 3)})) as run:
                 pass
         archive.upload(run.path)

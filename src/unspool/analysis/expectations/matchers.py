@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from unspool.analysis.steps import shorten
+from unspool.formats.loose import is_number
 
 OPERATORS = ("equals", "equals_json", "contains", "lacks", "matches", "min", "max")
 
@@ -21,10 +22,6 @@ _GROUPED = re.compile(r"[+-]?\d{1,3}(,\d{3})+(\.\d+)?")
 
 def is_condition(wanted: Any) -> bool:
     return isinstance(wanted, dict) and bool(wanted) and wanted.keys() <= set(OPERATORS)
-
-
-def is_number(value: Any) -> bool:
-    return type(value) in (int, float)
 
 
 def shown(value: Any) -> str:

@@ -11,7 +11,8 @@ from datetime import date, time
 from pathlib import Path
 from typing import Any
 
-from unspool.analysis.expectations.matchers import OPERATORS, check_matcher, is_number, shown
+from unspool.analysis.expectations.matchers import OPERATORS, check_matcher, shown
+from unspool.formats.loose import is_number
 from unspool.model.errors import UnspoolError
 from unspool.store.settings import read_text, suggest
 
