@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from types import SimpleNamespace
 
+import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from unspool.exchange.exports.bundle import write_run_file
@@ -62,3 +63,13 @@ def rewrite(path, events, sealed=True):
 
 def named(verification):
     return [(each["change"], each["part"], each["step"]) for each in verification.findings]
+
+
+@pytest.fixture
+def pair(tmp_path, monkeypatch):
+    """A signing key, in a project where no other key is at hand."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    for name in ("UNSPOOL_SIGNING_KEY", "UNSPOOL_PRIVATE_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    return key_pair(tmp_path, "audit")

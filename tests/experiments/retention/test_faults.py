@@ -1,5 +1,6 @@
 """`prune` and `erase`, killed at each of their writes and raced against other processes."""
 
+import gc
 import itertools
 import os
 import shutil
@@ -55,6 +56,7 @@ def killed_at(number, command):
 
     os.write = lambda file, data: step(lambda: write(file, data[: len(data) // 2])) or write(file, data)
     os.fsync = lambda _: step()
+    gc.disable()  # a collection would copy every page of the test process
     sys.dont_write_bytecode = True
     sys.addaudithook(audit)
     try:
