@@ -71,11 +71,25 @@ def suite(world, monkeypatch):
 
 
 def test_forks_give_the_results_of_fresh_processes(suite):
-    suite.libraries(clockwork="import time\nfrom os import getenv\nfrom time import time as now\nBEGAN = time.time()")
+    suite.libraries(
+        clockwork="""
+        import random, time, uuid
+        from os import getenv
+        from time import time as now
+        BEGAN, DICE = time.time(), [random.Random()]
+        def new_id():
+            return str(uuid.uuid4())
+        KEY = new_id()
+        """
+    )
     suite.world.write("""
         import atexit, random, sys
+        from concurrent.futures import ThreadPoolExecutor
         import clockwork
-        from kit import ask
+        from kit import ask, effect, run_agent
+        def refund():
+            effect("refund")
+        print(run_agent(refund), *ThreadPoolExecutor().map(ask, "ab"), clockwork.DICE[0].random(), clockwork.new_id())
         atexit.register(print, "at exit")
         print(sys.argv[1:], sys.orig_argv[2:], clockwork.BEGAN, clockwork.now(), clockwork.getenv("CASE"))
         print(ask(sys.argv[1]), random.random(), {*"a set"}, [name for name in sys.modules if "clock" in name][-1])
@@ -94,10 +108,11 @@ def test_forks_give_the_results_of_fresh_processes(suite):
     suite.world.edit("ask(sys.argv[1])", "ask(sys.argv[1].replace('crash', 'other'))")
     warm = suite.run()
     assert [case.result for case in warm] == ["passed", "failed", "failed", "failed"]
-    assert suite.how == ["scout", "fork", "fresh", "fork", "fresh", "fork"]
+    assert suite.how == ["scout", "fork", "fork", "fresh", "fork", "fresh", "fork"]  # an edit adds a try of the tools
     suite.setenv("UNSPOOL_FRESH", "1")
     assert suite.run() == warm
-    assert suite.how == ["fresh"] * 4
+    assert suite.how == ["fresh"] * 5
+    assert suite.world.effects() == ["refund"] * 4
 
 
 def test_nothing_that_a_case_does_reaches_the_next(suite):
@@ -130,6 +145,7 @@ def test_a_library_that_a_fork_would_have_otherwise_is_imported_in_each(suite):
         steady="import sys\nsys.stderr.write('steady is imported')",
         timed="import time\nclass Start:\n    at = time.time()",
         derived="import random\nSEED = random.random()\nTWICE = 2 * SEED",
+        rolled="import random\nclass Dice:\n    first = random.Random().random()",
         process="import os\nID = os.getpid()",
         threaded="from threading import *\nthread = Thread(target=Event().wait, daemon=True)\nthread.start()",
         reader="import os\nfile = os.open(__file__, os.O_RDONLY)",
@@ -139,9 +155,9 @@ def test_a_library_that_a_fork_would_have_otherwise_is_imported_in_each(suite):
     )
     suite.world.write("""
         import os, sys
-        import dependent, timed, derived, process, threaded, reader, loud, setter
+        import dependent, timed, derived, rolled, process, threaded, reader, loud, setter
         is_alive = threaded.thread.ident in sys._current_frames()
-        print(timed.Start.at, derived.TWICE, process.ID == os.getpid.__wrapped__(), is_alive)
+        print(timed.Start.at, derived.TWICE, rolled.Dice.first, process.ID == os.getpid.__wrapped__(), is_alive)
         print(os.read(reader.file, 6), os.environ["SET"])
     """)
     suite.record("a", "b", "c")
@@ -194,6 +210,14 @@ def test_an_edit_that_would_change_an_import_fails_its_case(suite, monkeypatch):
 
     suite.world.edit("for name in imports:", "import base\nbase.LIMIT = 5\nfor name in imports:")
     assert suite.failing("first", "warming", "same") == ["same"]
+
+
+def test_a_failure_that_only_forks_have_ends_their_use(suite):
+    suite.libraries(ids="import uuid\nALL = [uuid.uuid4() for _ in range(1)]")
+    suite.world.write("import ids\nprint(ids.ALL)")
+    suite.record("a", "b", "c")
+    assert suite.failing() == []
+    assert suite.how == ["scout", "fork", "fresh", "fresh"]
 
 
 def test_wrappers_other_hash_seeds_and_small_suites_get_fresh_processes(suite):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -16,8 +17,10 @@ Fingerprint = dict[str, int]  # each plain global by its name, and all the other
 IMPORT_SYSTEM = sys.modules["_frozen_importlib"]
 
 _PLAIN = set(map(id, (str, float, bool, type(None))))
-_TIMES_AND_IDS = ("<class 'datetime.date", "<class 'uuid.UUID'")
 _COLLECTIONS = set(map(id, (tuple, list, set, frozenset, dict)))
+# Addresses and random ids differ between any two processes, and nothing is decided by them.
+_ADDRESSES = range(1 << 45, 1 << 48)
+_OPAQUE = re.compile(r" at 0x[0-9a-f]+|[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}")
 _LOOKED_AT = 20  # items of a collection
 
 
@@ -53,18 +56,23 @@ def fingerprint(module: Any) -> Fingerprint:
     others = []
     for key, value in list(getattr(module, "__dict__", {}).items()):
         if _is_plain(value):
-            plain[str(key)] = hash(repr(value))
+            plain[str(key)] = _digest(value)
         elif key not in ("__builtins__", "__warningregistry__"):
             others.append((key, _outline(value)))
-    return plain | {"": hash(repr(others))}
+    return plain | {"": _digest(others)}
+
+
+def _digest(value: Any) -> int:
+    text = repr(value)
+    return hash(_OPAQUE.sub("", text) if len(text) > 12 else text)
 
 
 def _is_plain(value: Any) -> bool:
     """Bytes are not: a library's random keys differ in any two replays."""
     kind = type(value)
     if kind is int:
-        return bool(value.bit_length() < 4000)  # or `repr` refuses
-    return id(kind) in _PLAIN or type.__repr__(kind).startswith(_TIMES_AND_IDS)
+        return bool(value.bit_length() < 4000) and value not in _ADDRESSES  # `repr` refuses a longer one
+    return id(kind) in _PLAIN or type.__repr__(kind).startswith("<class 'datetime.date")
 
 
 def _outline(value: Any) -> Any:

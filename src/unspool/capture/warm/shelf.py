@@ -11,14 +11,16 @@ import os
 import sys
 from _thread import RLock
 from collections import deque
+from importlib.machinery import PathFinder
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from unspool.capture.environment import peek
 from unspool.capture.patching import Function, apply_patch, patches_of
 from unspool.capture.warm import FITS
+from unspool.capture.warm.draws import recorded
 from unspool.capture.warm.loading import IMPORT_SYSTEM, intercept
 from unspool.capture.warm.stock import Stocked, variable_names
-from unspool.engine.scope import observing
 from unspool.engine.session import Session
 
 _exit, _open, _unlink = os._exit, open, os.unlink
@@ -70,8 +72,8 @@ class Shelf:
         if name in self._as_attributes:
             parent, _, child = name.rpartition(".")
             vars(self._all[parent].module if parent in self._all else sys.modules[parent])[child] = stocked.module
-        for statement in stocked.draws.values():
-            exec(statement, vars(stocked.module))
+        for draw in stocked.draws:
+            draw.again()
         for patch in patches_of(name)[stocked.patches :]:
             apply_patch(name, patch, stocked.module)
         if _is_required(stocked):
@@ -99,7 +101,8 @@ def _is_required(stocked: Stocked) -> bool:
 
 
 def _import_hooks() -> list[Any]:
-    return [builtins.__import__, *sys.meta_path, *sys.path_hooks]
+    """Those that come before Python's own search of `sys.path`."""
+    return [builtins.__import__, *takewhile(lambda finder: finder is not PathFinder, sys.meta_path), *sys.path_hooks]
 
 
 def _would_be_the_same(stocked: Stocked) -> bool:
@@ -111,8 +114,7 @@ def _would_be_the_same(stocked: Stocked) -> bool:
     if stocked.arguments and stocked.arguments != sys.argv:
         return False
     for source, key, found in stocked.facts:
-        scope = observing()
-        entry = scope and scope.session.script and scope.session.script.readings.take(source, key, None, scope.step)
+        entry = recorded(source, key, by_lane=False)
         if (entry and entry[0]) != (found and found[0]):
             return False
     return True

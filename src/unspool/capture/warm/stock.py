@@ -13,12 +13,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import CodeType
 from typing import Any, NoReturn
 
 from unspool.capture.environment import peek
 from unspool.capture.patching import Function, patches_of
-from unspool.capture.warm.draws import draw_in_progress
+from unspool.capture.warm.draws import Draw, draw_in_progress
 from unspool.capture.warm.loading import IMPORT_SYSTEM, Fingerprint, fingerprint, intercept, owner_of
 from unspool.engine.readings import Entry
 from unspool.engine.scope import muted
@@ -41,7 +40,7 @@ class Stocked:
         self.variable_names: list[str] | None = None
         self.arguments: list[str] | None = None
         self.facts: list[tuple[str, str, Entry | None]] = []
-        self.draws: dict[str, CodeType] = {}  # the statements that a fork runs again, by the names that they set
+        self.draws: list[Draw] = []
         self.patches = 0  # how many seams it has
         self.is_spoilt = False
 
@@ -75,6 +74,8 @@ class Stock:
                 except (Exception, SystemExit, _Step):
                     is_whole = False
         sys.path[:] = path
+        for each in self.modules.values():
+            each.is_spoilt |= not all(draw.is_untouched() for draw in each.draws)
         if not is_whole or any(each.is_spoilt for each in self.modules.values()):
             return self._unspoilt()
         return [] if _shares_memory() else None
@@ -91,7 +92,7 @@ class Stock:
         while more := {name for name, each in self.modules.items() if not spoilt.isdisjoint(each.needs)} - spoilt:
             spoilt |= more
         plan: Plan = [
-            each.entry | {"name": name, "is_required": each.entry["is_required"] and each.is_library, "prints": {}}
+            each.entry | {"name": name, "is_required": _stays_required(each), "prints": {}}
             for name, each in self.modules.items()
             if name not in spoilt and _is_outermost(each, spoilt)
         ]
@@ -140,7 +141,7 @@ class Stock:
             self.modules.pop(spec.name, None)
             self.modules[spec.name], stocked.patches = stocked, len(patches_of(spec.name))
             if owner != "unspool" and self._entry["name"]:
-                drawn = dict.fromkeys(stocked.draws, 0)
+                drawn = {draw.name: 0 for draw in stocked.draws if draw.name}
                 stocked.is_spoilt |= fingerprint(stocked.module) | drawn != self._prints.get(spec.name, {}) | drawn
             return stocked.module
         finally:
@@ -202,10 +203,10 @@ class Stock:
     def _reading(self, real: Function, source: str, key: str, lane: int | None, *args: Any, **kwargs: Any) -> Any:
         """A question about the world is asked again in each replay. Any other reading is a run's own."""
         if lane is not None:
-            if (draw := draw_in_progress(source)) and self._loading and self._loading[-1].name == draw.module:
-                self._loading[-1].draws[draw.name] = draw.statement
-            else:
-                self._spoil()
+            if self._loading and (draw := draw_in_progress(source, key, self._loading[-1].name)):
+                self._loading[-1].draws.append(draw)
+                return draw.answer
+            self._spoil()
             return None
         found = real(source, key, lane, *args, **kwargs)
         if not (source.startswith(_QUESTIONS) or (source == "file" and found and "errno" in found[0])):
@@ -264,10 +265,17 @@ def _is_outermost(stocked: Stocked, spoilt: set[str]) -> bool:
     return (loader is None or loader.name in spoilt) and (not package or package in sys.modules)
 
 
+def _stays_required(stocked: Stocked) -> bool:
+    """Not the parts of a package, which it may load on demand, and so in another order in a fork."""
+    is_whole = "." not in stocked.name or stocked.name == stocked.entry["name"]
+    return bool(stocked.entry["is_required"] and stocked.is_library and is_whole)
+
+
 def _hand_up(failed: Stocked, loader: Stocked) -> None:
     loader.needs |= failed.needs
     loader.variables |= failed.variables
     loader.facts += failed.facts
+    loader.draws += failed.draws
     loader.variable_names = loader.variable_names or failed.variable_names
     loader.arguments = loader.arguments or failed.arguments
     loader.is_spoilt |= failed.is_spoilt
