@@ -22,6 +22,7 @@ Ask = Callable[[str], bool]  # is given a foreign run's command, and says whethe
 # What a replay must see just as the recording did.
 _RECORDED_SETTINGS = ("tools", "own_packages", "secrets", "not_secrets")
 _PRIVATE = {f"UNSPOOL_{name}" for name in ("PRIVATE_KEY", "SIGNING_KEY", "TOKEN", "SOURCE_TOKEN", "TARGET_TOKEN")}
+_OF_PYTEST = "PYTEST_CURRENT_TEST"  # it changes with each case, so that no two could share a warm process
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +150,7 @@ def without_code(store: Store, file: RunFile, run: Recording, argv: list[str]) -
 
 def todays_variables() -> dict[str, str]:
     """The program gets the key of its own run, and needs no other, nor a way into the team's store."""
-    return {name: value for name, value in os.environ.items() if name not in _PRIVATE}
+    return {name: value for name, value in os.environ.items() if name not in _PRIVATE and name != _OF_PYTEST}
 
 
 def _ask_to_trust(run: Recording, ask: Callable[[str], bool]) -> None:

@@ -232,6 +232,20 @@ def test_wrappers_other_hash_seeds_and_small_suites_get_fresh_processes(suite):
     assert suite.how == ["fresh", "fresh"]
 
 
+def test_the_cases_that_pytest_collects_are_forks_too(suite):
+    suite.libraries(noisy="import sys\nsys.stderr.write('noisy is imported')")
+    suite.world.write("import noisy\nprint(1)")
+    suite.record("a")
+    for name in "bc":
+        shutil.copytree(suite.world.project / "tests/cases/a", suite.world.project / "tests/cases" / name)
+    suite.world.edit("1", "2")
+    suite.world.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    result = suite.world.run(sys.executable, "-m", "pytest", "-p", "unspool.pytest_plugin", "-rN")
+    assert "3 failed" in result.stdout
+    assert result.stdout.count("noisy is imported") == 2  # by the scout, and where the first fork is confirmed
+    assert not list((suite.world.root / "tmp").iterdir())
+
+
 def test_metrics_fork_a_services_encrypted_runs(suite):
     pair = Pair()
     suite.world.write(pair.settings, "unspool.toml")
