@@ -14,7 +14,7 @@ from threading import get_native_id
 from time import monotonic, sleep
 from typing import Any
 
-from unspool.engine.liveness import work_done
+from unspool.engine.liveness import time_at_work, work_done
 from unspool.model.run import Turn
 
 _POLL = 0.01
@@ -28,6 +28,7 @@ class Patience:
     RECORDING = (0.01, 0.5)
     REPLAYING = (0.25, 10.0)
     # A library's first call can take long, and must not be overtaken. The user's own long work is meant to overlap.
+    # This is processor time: on a busy machine, a thread may be kept waiting as long between any two lines.
     OWN_WORK = 0.03
 
 
@@ -75,6 +76,7 @@ class Gate:
         self._pacing = False
         self._is_live = not order
         self._is_in_own_code, self._own_work = is_in_own_code, 0.0
+        self._worked: float | None = None  # the holder's clock at the last look
 
     @property
     def held_here(self) -> bool:
@@ -208,7 +210,9 @@ class Gate:
             blocked, busy = self._patience
             if self._is_live or (turn is not None and turn in self._claims and self._order[turn].overtook):
                 blocked, busy = Patience.RECORDING
-                self._own_work += _POLL * self._is_in_own_code(self._holder)
+                before, self._worked = self._worked, time_at_work(self._holder)
+                if before is not None and self._is_in_own_code(self._holder):
+                    self._own_work += min(self._worked - before, 2 * _POLL)  # more was partly done elsewhere
             if (
                 self._own_work >= Patience.OWN_WORK
                 or now - self._mark_since >= blocked
@@ -279,7 +283,7 @@ class Gate:
 
     def _hand_to(self, thread: int) -> None:
         self._holder, self._mark, self._own_work, self._was_overtaken = thread, None, 0.0, False
-        self._held_since = monotonic()
+        self._held_since, self._worked = monotonic(), None
         self.passages += 1
 
     def _pace(self, turn: int | None) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from os import O_RDONLY, close, listdir, open, read
+from sys import platform
 from threading import get_native_id
-from time import process_time, thread_time
+from time import clock_gettime, monotonic, process_time, thread_time
 
 
 def _read(path: str) -> bytes:
@@ -30,6 +31,14 @@ def work_done(thread: int) -> object:
             return _read(f"/proc/self/task/{thread}/status")[-80:]
     except OSError:
         return process_time() // 0.005
+
+
+def time_at_work(thread: int) -> float:
+    """A clock that stands still while the thread waits for a processor, or for anything else."""
+    try:
+        return clock_gettime(~thread << 3 | 6) if platform == "linux" else monotonic()  # as pthread_getcpuclockid
+    except OSError:  # it has ended
+        return 0.0
 
 
 class Idleness:
