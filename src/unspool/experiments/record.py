@@ -62,15 +62,16 @@ def record(
         new_run(home, root, header, conditions, protection=protection, signer=signer, is_real=True) as run,
     ):
         job = {"mode": "record", "run": str(run.path), "root": str(root), "store": str(home.path), "settings": settings}
+        environment = None
         try:
             environment = supervisor.prepare(folder, job | {"in_git": run.in_git}, os.environ, hash_seed)
             began = time.monotonic()
             status = supervisor.wait(supervisor.launch(command, env=environment))
-            if status == -signal.SIGINT and not (folder / "claimed").exists():
+            if status == -signal.SIGINT and (folder / "job").exists():
                 raise KeyboardInterrupt
             supervisor.check_attached(folder, command)
         except BaseException:
-            if not (folder / "claimed").exists():
+            if environment is None or (folder / "job").exists():  # no program took the job
                 run.path.unlink(missing_ok=True)
             raise
         closing: list[Event] = [{"type": "exit", "status": status, "at": round(time.monotonic() - began, 4)}]

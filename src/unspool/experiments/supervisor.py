@@ -160,7 +160,7 @@ def check_attached(folder: Path, command: Sequence[str]) -> None:
     if (folder / "failed").exists():
         cause = (folder / "failed").read_text().strip()
         raise UnspoolError(f"the replay could not start ({cause}); check the run with `unspool verify`")
-    if not (folder / "claimed").exists():
+    if (folder / "job").exists():
         raise UnspoolError(
             f"{command[0]} started no Python that Unspool could load into; give a Python command,"
             " and one that keeps PYTHONPATH and runs without -I, -E or -S, or record with --proxy"

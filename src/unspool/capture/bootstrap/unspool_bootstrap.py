@@ -1,5 +1,6 @@
 """Starts Unspool inside the program's interpreter, whichever virtual environment that belongs to."""
 
+import errno
 import gc
 import os
 import sys
@@ -9,8 +10,11 @@ _LAUNCHERS = ("poetry", "pipenv", "pdm", "hatch", "conda", "mamba", "pipx", "tox
 
 
 def _leave_note(folder: str, name: str, text: str) -> None:
-    with open(os.path.join(folder, name), "a") as note:
-        note.write(text + "\n")
+    try:
+        with open(os.path.join(folder, name), "a") as note:
+            note.write(text + "\n")
+    except OSError:  # an error from here would let a replay's program run on
+        pass
 
 
 def _load(here: str) -> None:
@@ -42,8 +46,11 @@ def _start(here: str, job: str) -> None:
 def _claim(here: str, folder: str) -> None:
     try:
         os.rename(os.path.join(folder, "job"), os.path.join(folder, "claimed"))
-    except OSError:
-        if os.path.isdir(folder):
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # removing it needs no room, and shows as well that we came
+            os.unlink(os.path.join(folder, "job"))
+            _fail(folder, str(error.strerror))
+        elif os.path.isdir(folder):
             _leave_note(folder, "others", " ".join(sys.argv[:1]))
     else:
         try:

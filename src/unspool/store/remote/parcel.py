@@ -33,5 +33,5 @@ def unpack_notes(data: bytes) -> list[Json]:
 
 def checked_notes(notes: object) -> list[Json]:
     if not isinstance(notes, list) or not all(isinstance(n, dict) and isinstance(n.get("type"), str) for n in notes):
-        raise UnspoolError("a run's notes are a list of objects, each with a `type`")
+        raise UnspoolError("a run's notes are malformed; send a list of objects, each with a `type`")
     return notes
