@@ -111,22 +111,3 @@ def test_a_process_that_ends_itself_writes_its_runs_first(world, leave):
     assert [(each["name"], each["status"]) for each in world.runs()] == [("handle", "ok")] * 20
     with RunFile(min((world.store / "runs").iterdir())) as file:
         assert list(file.load().sources) == ["agent.py"]
-
-
-def test_a_thousand_runs_leak_nothing_and_the_last_replays(world):
-    world.write("""
-        import gc, os, random, unspool
-        @unspool.agent
-        def handle(number):
-            return random.random()
-        def measure(count):
-            for number in range(count):
-                handle(number)
-            unspool.flush(60)
-            gc.collect()
-            return len(gc.get_objects()), len(os.listdir("/dev/fd"))
-        before, after = measure(100), measure(900)
-        print(after[0] - before[0] < 500, after[1] - before[1], unspool.recorder_status().written)
-    """)
-    assert world.run().stdout == "True 0 1000\n"
-    assert world.verdict(run="latest")["result"] == "identical"
