@@ -39,6 +39,7 @@ class Rewinder:
         self._rerun: list[str] = []
         self._tape: Tape | None = None
         self._memories: dict[str, Holders] = {}  # as this replay had them
+        self._put_off: str | None = None  # the place last reached from a checkpoint, with no look at the step before
 
     def close(self) -> None:
         tape, self._tape, self._memories = self._tape, None, {}
@@ -110,6 +111,8 @@ class Rewinder:
 
     def enter_pdb(self, frame: int) -> None:
         with self._guarded():
+            if self._put_off == self.place:
+                self._recall_previous()  # later, the way back there would undo what is typed
             self.tape.ask("pdb", frame=frame)
             self._memories.pop(self.tape.place, None)  # variables may have been set
 
@@ -142,9 +145,7 @@ class Rewinder:
     def inspection(self) -> Inspection:
         previous = self.places.previous(self.place)
         with self._guarded():
-            if previous in self.tape.passed and previous not in self._memories:
-                self._rewind([previous, self.place])
-                self._reach(self.place)
+            self._recall_previous()
             now, before = self._holders(self.tape), self._memories.get(previous or "")
         context_step, context = self.context()
         return Inspection(
@@ -181,6 +182,13 @@ class Rewinder:
         self._memories, self._tape.heeds_breakpoints = {}, False
         return self._tape
 
+    def _recall_previous(self) -> None:
+        """Have the memory of the step before, for `changes`."""
+        previous = self.places.previous(self.place)
+        if previous and previous in self.tape.passed and previous not in self._memories:
+            self._rewind([previous, self.place])
+            self._reach(self.place)
+
     def _reach(self, place: str, *, heeding: bool = False) -> None:
         tape = self._tape or self._restart()
         previous = self.places.previous(place) if place != START else None
@@ -188,7 +196,9 @@ class Rewinder:
             self._rerun_tools_around(place, sealed=tape.is_sealed)
             tape, heeding = self._restart(), False
         elif self._is_behind(tape, place):
-            tape, heeding = self._restart() if place == BEFORE else self._rewind([place, previous or place]), False
+            tape, heeding = self._restart() if place == BEFORE else self._rewind([place]), False
+            self._put_off = None if tape.place == START else place
+            previous = None if self._put_off else previous
         tape.heeds_breakpoints, stops = heeding, self._checkpoints_before(place, tape.skipped)
         while not self._is_at(tape, place):
             if tape.place == END:
