@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?= -n auto
+EFFORT ?= 20
 TAU ?= $(wildcard ../shared/data/tau-airline)
 
 BIN := $(VENV)/bin
 WEB_TOOLS := $(VENV)/web
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-core bench lint lint-web format wheel lock clean bytecode
+.PHONY: demo test test-core bench faults lint lint-web format wheel lock clean bytecode
 
 demo: $(VENV)/.has-demo bytecode
 	$(BIN)/unspool demo
@@ -23,6 +24,12 @@ test-core: $(VENV)/.has-test bytecode
 # On real conversations too, where TAU names tau-bench's airline data.
 bench: $(VENV)/.has-bench bytecode
 	$(BIN)/python benchmarks/run.py $(if $(TAU),--tau $(TAU)) $(BENCH_ARGS)
+
+# What `make test` does briefly, at length.
+faults: $(VENV)/.has-test $(VENV)/.has-test-sdks bytecode
+	UNSPOOL_TEST_EFFORT=$(EFFORT) $(BIN)/python -m pytest $(PYTEST_ARGS) -rP tests/faults
+	$(BIN)/python benchmarks/endurance.py
+	$(BIN)/python benchmarks/faults.py
 
 # The demo's agent is checked against the real SDK's types.
 lint: $(VENV)/.has-lint $(VENV)/.has-demo
