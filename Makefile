@@ -27,7 +27,7 @@ bench: $(VENV)/.has-bench bytecode
 
 # What `make test` does briefly, at length.
 faults: $(VENV)/.has-test $(VENV)/.has-test-sdks bytecode
-	UNSPOOL_TEST_EFFORT=$(EFFORT) $(BIN)/python -m pytest $(PYTEST_ARGS) -rP tests/faults
+	UNSPOOL_TEST_EFFORT=$(EFFORT) $(BIN)/python -m pytest $(PYTEST_ARGS) -rP -o faulthandler_timeout=0 tests/faults
 	$(BIN)/python benchmarks/endurance.py
 	$(BIN)/python benchmarks/faults.py
 

@@ -1,19 +1,17 @@
 """`prune` and `erase`, killed at each of their writes and raced against other processes."""
 
-import gc
-import itertools
 import os
 import shutil
-import signal
 import sys
 import threading
 import time
-import traceback
+from functools import partial
 
 import pytest
 
 from builders import fork_of, run_command
 from support.ageing import EMAIL, RULES, aged, everything_in
+from support.killing import crashed_copies
 from support.world import UNSPOOL
 from unspool.analysis.incidents import change_incident, incident_of
 from unspool.experiments.retention.erasing import erase
@@ -27,53 +25,10 @@ from unspool.store.reader import RunFile
 from unspool.store.results import keep_result, kept_results
 from unspool.store.tags import current_tags
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
-
-_CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link", "sqlite3.connect")
-
 
 @pytest.fixture(autouse=True)
 def _in_a_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def killed_at(number, command):
-    """Run it in a process that gets SIGKILL at that write, halfway if it is an `os.write`. False if it had fewer."""
-    if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert status in (0, -signal.SIGKILL)
-        return bool(status)
-    writes, write = itertools.count(1), os.write
-
-    def step(last_act=lambda: None):
-        if next(writes) == number:
-            last_act()
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def audit(event, arguments):
-        if event in _CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
-            step()
-
-    os.write = lambda file, data: step(lambda: write(file, data[: len(data) // 2])) or write(file, data)
-    os.fsync = lambda _: step()
-    gc.disable()  # a collection would copy every page of the test process
-    sys.dont_write_bytecode = True
-    sys.addaudithook(audit)
-    try:
-        command()
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
-
-
-def crashed_copies(store, command):
-    """A copy of the store for each write of the command, as a kill there leaves it."""
-    for number in itertools.count(1):
-        copy = shutil.copytree(store, store.with_name(f"killed-{number}"))
-        if not killed_at(number, lambda copy=copy: command(copy)):
-            return
-        yield copy
 
 
 def files_of(store, *runs):
@@ -103,7 +58,7 @@ def test_prune_killed_at_each_write(tmp_path, monkeypatch):
         change_incident(Store(store), run.id, raised=1, closed=2, title=f"Refund to {EMAIL}")
     keep_result(Store(store), "metrics", {"replayed": 2, "unreplayable": {old.id: EMAIL, older.id: EMAIL}})
     run_command(store, "runs")
-    monkeypatch.setattr(os, "fsync", lambda _: None)  # a kill loses nothing that the kernel has
+    monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setenv("UNSPOOL_REDACTION_KEY", "the same in every copy")
     redacted_once = tmp_path / "whole"
     shutil.copytree(store, redacted_once)
@@ -111,7 +66,7 @@ def test_prune_killed_at_each_write(tmp_path, monkeypatch):
     before, (original, *_), (_, _, tags) = files_of(store, *stay), state_of(store, old), state_of(redacted_once, old)
 
     seen = set()
-    for copy in crashed_copies(store, lambda copy: prune(retention=RULES, store=copy)):
+    for copy in crashed_copies(store, partial(prune, retention=RULES)):
         folder, (digest, is_redacted, _) = Store(copy), state_of(copy, old)
         seen.add((is_redacted, folder.has(older.id)))
         assert files_of(copy, *stay) == before
@@ -146,7 +101,7 @@ def test_erase_killed_at_each_write(tmp_path, monkeypatch):
     run_command(store, "runs")
     monkeypatch.setattr(os, "fsync", lambda _: None)
     seen = set()
-    for copy in crashed_copies(store, lambda copy: erase(EMAIL, store=copy)):
+    for copy in crashed_copies(store, partial(erase, EMAIL)):
         seen.add(len(Store(copy).ids()))
         assert erase(EMAIL, store=copy).ok
         assert Store(copy).ids() == [other.id]
