@@ -24,7 +24,7 @@ class Model(Handler):
 def measure(options):
     for what, program in PROGRAMS.items():
         with Bench(Model, program) as bench:
-            rounds = [_round(bench) for _ in range(options.rounds)]
+            rounds = [list(_round(bench)) for _ in range(options.rounds)]
         for measured, shares in zip(("wall time", "CPU"), zip(*rounds, strict=True), strict=True):
             target = 10 if "openai" in program else None
             yield Figure(f"start-up added to {what}: {measured}", shares, "%", at_most=target)
