@@ -1,7 +1,7 @@
 """Winning back some of what Unspool adds to a program's start.
 
-A large library's import makes a hundred thousand objects that all stay, and the collector spends a sixth of that
-time on them. It is paused for the length of such an import, so the program's own code finds it as it left it.
+A large library's import makes a hundred thousand objects that all stay, and the collector looks at each of them
+several times. It is paused for the length of such an import, so the program's own code finds it as it left it.
 """
 
 from __future__ import annotations

@@ -49,10 +49,12 @@ class HostRule:
             raise ValueError(f"{text!r} would make all traffic incidental; name a host, a port or a path")
         self.text = text
         self._host, self._port, self._path = host, port and int(port), path
+        self._ending = host.rpartition("*")[2]
 
     def covers(self, host: str, port: int | None, path: str) -> bool:
         return (
-            self._port in (None, port)
+            host.endswith(self._ending)  # which spares most requests the patterns
+            and self._port in (None, port)
             and re.fullmatch(_wildcards(self._host, ".*"), host) is not None
             and re.match(_wildcards(self._path, "[^/]*") + "(?:/|$)", path) is not None
         )
