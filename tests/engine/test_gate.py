@@ -1,4 +1,4 @@
-"""When the next in line overtakes a holder that is in the user's code."""
+"""When the next in line overtakes the holder."""
 
 import sys
 import threading
@@ -23,3 +23,17 @@ def test_only_work_counts_against_the_holder(computes, monkeypatch):
     gate.rest()
     waiter.join()
     assert overtook == [computes]
+
+
+def test_the_last_in_line_gets_a_crowd_past_holders_that_all_block(monkeypatch):
+    monkeypatch.setattr(gates, "_RARE_POLL", 600)
+    gate, overtook, all_passed = Gate(Patience.RECORDING, lambda _: False), [], threading.Barrier(21, timeout=60)
+
+    def pass_and_block():
+        overtook.append(gate.enter())
+        all_passed.wait()
+
+    for _ in range(20):
+        threading.Thread(target=pass_and_block, daemon=True).start()
+    all_passed.wait()
+    assert overtook == [True] * 20

@@ -18,6 +18,7 @@ from unspool.engine.liveness import time_at_work, work_done
 from unspool.model.run import Turn
 
 _POLL = 0.01
+_RARE_POLL = 1.0
 _SKIPPED = 2
 
 
@@ -67,6 +68,8 @@ class Gate:
         self._began = self._held_since = self._mark_since = monotonic()
         self._mark: object = None
         self._unplanned: deque[_Waiter | Callable[[], None]] = deque()
+        self._last_in_line: _Waiter | None = None
+        self._watched = 0.0
         self._was_overtaken = False
         self._is_due: Callable[[int], bool] = lambda _: True
         self._waived = -1
@@ -122,13 +125,12 @@ class Gate:
                 self._held_since = monotonic()
             if turn is None or self._is_late(turn):
                 self._unplanned.append(waiter)
+                self._last_in_line = waiter
             else:
                 self._claims[turn] = waiter
             self._advance()
         try:
-            while not waiter.signal.acquire(timeout=_POLL if self._is_live else -1):
-                if self._unplanned and self._unplanned[0] is waiter:
-                    self.check_holder()
+            self._stand_in_line(waiter)
         except BaseException:
             with self._lock:
                 if waiter in self._unplanned:
@@ -251,6 +253,15 @@ class Gate:
 
     def has_gone_by(self, turn: int) -> bool:
         return self._done[turn] == _SKIPPED
+
+    def _stand_in_line(self, waiter: _Waiter) -> None:
+        """The last in line stays longest, so it watches the holder. If all did, a crowd would cost its square."""
+        poll = _POLL
+        while not waiter.signal.acquire(timeout=poll if self._is_live else -1):
+            if self._unplanned and (now := monotonic()) - self._watched >= _POLL:
+                self._watched = now
+                self.check_holder()
+            poll = _POLL if self._last_in_line is waiter else _RARE_POLL
 
     def _may_pass(self, turn: int) -> bool:
         return turn == self._waived or self._is_due(turn)
