@@ -212,6 +212,65 @@ def test_an_edit_that_would_change_an_import_fails_its_case(suite, monkeypatch):
     assert suite.failing("first", "warming", "same") == ["same"]
 
 
+@pytest.mark.parametrize(
+    ("edit", "way"),
+    [
+        ("logging.config.dictConfig({'version': 1})", "fork"),
+        ("[setattr(each, 'level', 50) for each in logging.root.manager.loggerDict.values()]", "fork"),
+        ("logging.getLogger('sdk').setLevel(50)", "misfit"),
+    ],
+)
+def test_logging_that_is_set_up_before_an_import_comes_before_it_in_a_fork(suite, edit, way):
+    suite.libraries(
+        sdk="""
+        import logging
+        log = logging.getLogger("sdk.http")
+        logging.getLogger("sdk").setLevel(logging.INFO)
+        """
+    )
+    suite.world.write(f"""
+        import logging.config, sys
+        logging.getLogger("sdk.http.pool")
+        # here
+        import sdk
+        {edit}
+        logging.basicConfig(stream=sys.stdout)
+        sdk.log.info("sent")
+        print(logging.getLogger("sdk.http.pool").parent is sdk.log is logging.getLogger("sdk.http"))
+    """)
+    suite.record("a", "b", "c")
+    assert suite.failing() == []
+    assert suite.how == ["scout", "fork", "fork"]
+    suite.world.edit(edit, "")
+    suite.world.edit("# here", edit)
+    assert suite.failing() == ["a", "b", "c"]
+    assert suite.how[:3] == ["scout", way, "fresh"]
+
+
+@pytest.mark.parametrize(
+    ("library", "edit"),
+    [
+        ("logging.basicConfig()", "logging.basicConfig(stream=sys.stdout)"),
+        ("warnings.warn('old', DeprecationWarning)", "warnings.simplefilter('error')"),
+        ("sys.setrecursionlimit(2000)", "sys.setrecursionlimit(LIMIT := 3000)"),
+        ("log = logging.getLogger('sdk')", "logging.setLoggerClass(type('Own', (logging.Logger,), {}))"),
+    ],
+)
+def test_what_one_case_sets_before_an_import_is_not_lost_on_it(suite, library, edit):
+    suite.libraries(sdk=f"import logging, sys, warnings\nlog = None\n{library}")
+    suite.world.write("""
+        import logging, sys, warnings
+        LIMIT = None
+        # here
+        import sdk
+        logging.error("logged")
+        print(type(sdk.log), LIMIT in (None, sys.getrecursionlimit()))
+    """)
+    suite.record("a", "b", "c")
+    suite.world.edit("# here", f"if sys.argv[1] == 'c': {edit}")
+    assert suite.failing() == ["c"]
+
+
 def test_a_failure_that_only_forks_have_ends_their_use(suite):
     suite.libraries(ids="import uuid\nALL = [uuid.uuid4() for _ in range(1)]")
     suite.world.write("import ids\nprint(ids.ALL)")

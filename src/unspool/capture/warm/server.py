@@ -34,7 +34,7 @@ def start(job: Job) -> None:
     agent.install()
     stock = _fill(agent, job["folder"])
     socket, ctypes = stock.add_ours("_socket", "ctypes")
-    shelf, libc = Shelf(stock.modules), ctypes.CDLL(None)
+    shelf, libc = Shelf(stock.modules, stock.commons), ctypes.CDLL(None)
     order, descriptors = _serve(socket.socket(fileno=job["line"]), socket.CMSG_SPACE(12))
     try:
         libc.prctl(_ON_PARENT_DEATH, ctypes.c_ulong(_signal.SIGKILL))

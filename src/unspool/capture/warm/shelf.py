@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from unspool.capture.environment import peek
 from unspool.capture.patching import Function, apply_patch, patches_of
 from unspool.capture.warm import FITS
+from unspool.capture.warm.commons import Commons
 from unspool.capture.warm.draws import recorded
 from unspool.capture.warm.loading import IMPORT_SYSTEM, intercept
 from unspool.capture.warm.stock import Stocked, variable_names
@@ -27,9 +28,12 @@ _exit, _open, _unlink = os._exit, open, os.unlink
 
 
 class Shelf:
-    def __init__(self, modules: dict[str, Stocked]) -> None:
+    def __init__(self, modules: dict[str, Stocked], commons: Commons) -> None:
         self._all = {name: each for name, each in modules.items() if sys.modules.get(name) is each.module}
         self._hidden = dict(self._all)
+        self._commons, self._settings = commons, commons.settings()
+        self._fatal_warnings, self._logger_class = commons.fatal_warnings(), commons.logger_class()
+        commons.hide({name for each in self._all.values() for name in each.loggers})
         self._as_attributes = {name for name, each in self._all.items() if _is_an_attribute(each)}
         for name in self._as_attributes:
             parent, _, child = name.rpartition(".")
@@ -55,6 +59,8 @@ class Shelf:
             if stocked := self._hidden.get(name):
                 if _import_hooks() != self._hooks or (stocked.entry["path"] or sys.path) != sys.path:
                     self._misfit()
+                if any(each not in self._fatal_warnings for each in self._commons.fatal_warnings()):
+                    self._misfit()
                 self._reveal(stocked)
             elif name not in sys.modules:  # the program has taken it out, to import it anew
                 self._misfit()
@@ -62,7 +68,7 @@ class Shelf:
 
     def _reveal(self, stocked: Stocked) -> None:
         del self._hidden[name := stocked.name]
-        if name in sys.modules or not _would_be_the_same(stocked):
+        if name in sys.modules or not _would_be_the_same(stocked) or not self._has_the_last_word(stocked):
             self._misfit()
         sys.modules[name] = stocked.module
         for needed in stocked.needs:
@@ -72,6 +78,8 @@ class Shelf:
         if name in self._as_attributes:
             parent, _, child = name.rpartition(".")
             vars(self._all[parent].module if parent in self._all else sys.modules[parent])[child] = stocked.module
+        if not all(map(self._commons.show, stocked.loggers)):
+            self._misfit()
         for draw in stocked.draws:
             draw.again()
         for patch in patches_of(name)[stocked.patches :]:
@@ -80,6 +88,13 @@ class Shelf:
             if self._required.popleft() is not stocked or len(self._unclaimed) < self._steps:
                 self._misfit()
             self._note_if_it_fits()
+
+    def _has_the_last_word(self, stocked: Stocked) -> bool:
+        """Whether what its import made and set is still as the import would leave it now."""
+        if stocked.loggers and self._commons.logger_class() is not self._logger_class:
+            return False
+        now = self._commons.settings() if stocked.settings else {}
+        return all(now.get(key) == self._settings.get(key) for key in stocked.settings)
 
     def _note_if_it_fits(self) -> None:
         if not self._required:

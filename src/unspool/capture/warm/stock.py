@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 
 from unspool.capture.environment import peek
 from unspool.capture.patching import Function, patches_of
+from unspool.capture.warm.commons import Commons, Key
 from unspool.capture.warm.draws import Draw, draw_in_progress
 from unspool.capture.warm.loading import IMPORT_SYSTEM, Fingerprint, fingerprint, intercept, owner_of
 from unspool.engine.readings import Entry
@@ -41,6 +42,8 @@ class Stocked:
         self.arguments: list[str] | None = None
         self.facts: list[tuple[str, str, Entry | None]] = []
         self.draws: list[Draw] = []
+        self.loggers: list[str] = []  # that it made
+        self.settings: set[Key] = set()  # that it changed
         self.patches = 0  # how many seams it has
         self.is_spoilt = False
 
@@ -54,13 +57,14 @@ class Stock:
 
     def __init__(self, session: Session, folder: str) -> None:
         self.modules: dict[str, Stocked] = {}
-        self.argv = sys.argv
+        self.argv, self.commons = sys.argv, Commons()
         self._session, self._folder = session, folder
         self._loading: list[Stocked] = []
         self._entry: dict[str, Any] = {}
         self._prints: dict[str, Fingerprint] = {}
         self._process: object = None
         self._threads = 1
+        self._loggers, self._settings = self.commons.loggers(), self.commons.settings()
 
     def fill(self, plan: Plan) -> Plan | None:
         """None if all went well. Otherwise this process is of no use, and this is the plan for the next."""
@@ -152,9 +156,15 @@ class Stock:
         with muted():
             files = _listdir("/proc/self/fd"), _listdir(self._folder), os.getcwd()
             now = self._count_threads(), files, dict(os.environ._data), sys.path[:], sys.stdout, sys.stderr  # type: ignore[attr-defined]
-        if now != self._process:
+        loggers, settings = self.commons.loggers(), self.commons.settings()
+        if (process := (now, self.commons.root())) != self._process:
             self._spoil()
-        self._process = now
+        for stocked in self._loading[-1:]:
+            stocked.loggers += [name for name in loggers if name not in self._loggers]
+            stocked.settings |= {
+                key for key in settings | self._settings if settings.get(key) != self._settings.get(key)
+            }
+        self._process, self._loggers, self._settings = process, loggers, settings
 
     def _count_threads(self) -> int:
         """Those that a fork would lose. A library that is ready for one, such as OpenBLAS, ends its own before it."""
@@ -276,6 +286,8 @@ def _hand_up(failed: Stocked, loader: Stocked) -> None:
     loader.variables |= failed.variables
     loader.facts += failed.facts
     loader.draws += failed.draws
+    loader.loggers += failed.loggers
+    loader.settings |= failed.settings
     loader.variable_names = loader.variable_names or failed.variable_names
     loader.arguments = loader.arguments or failed.arguments
     loader.is_spoilt |= failed.is_spoilt
