@@ -172,7 +172,9 @@ def test_going_back_undoes_what_pdb_changed_and_takes_up_an_edit(world):
     debugger.stdin.flush()
     before = "".join(iter(debugger.stdout.readline, "(unspool) where\n"))
     world.edit("'old'", "'newer'")
-    after = world.finish(debugger, "back\np mark\np started\n").stdout
+    ended = world.finish(debugger, "back\np mark\np started\n")
+    after = ended.stdout
+    assert "today's code, which differs in agent.py" in ended.stderr
     assert shown_by(before + after, "mark") == ["'typed'", "'old'", "'newer'"]
     assert (starts(before), starts(before + after)) == (1, 2)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -11,6 +12,7 @@ from unspool.analysis import content, steps, views
 from unspool.analysis.inspection import Frame, Inspection, Variable
 from unspool.analysis.memory import Holders, changes_between, frames_of, variables_of
 from unspool.capture.rewind.channel import END, START, Message
+from unspool.experiments import whereabouts
 from unspool.experiments.program import Program
 from unspool.experiments.replay import replay_routes
 from unspool.experiments.rewind.places import BEFORE, Places, index_of
@@ -38,6 +40,7 @@ class Rewinder:
         self._routes = replay_routes(program, routes)
         self._rerun: list[str] = []
         self._tape: Tape | None = None
+        self._has_started = False
         self._memories: dict[str, Holders] = {}  # as this replay had them
         self._put_off: str | None = None  # the place last reached from a checkpoint, with no look at the step before
 
@@ -172,8 +175,18 @@ class Rewinder:
 
     def _restart(self) -> Tape:
         self.close()
-        self._tape = Tape(self._program, self._routes, prompt=self._prompt, **self._options)
+        program = self._as_it_is_now() if self._has_started else self._program
+        self._has_started = True
+        self._tape = Tape(program, self._routes, prompt=self._prompt, **self._options)
         return self._tape
+
+    def _as_it_is_now(self) -> Program:
+        """The code may have been edited since the first replay."""
+        program = self._program
+        if program.recorded_code:
+            return program
+        changed = whereabouts.changed_sources(program.run, program.root)
+        return replace(program, changed=changed, edited=program.edited or bool(changed))
 
     def _rewind(self, before: Collection[str]) -> Tape:
         """A replay that is beyond none of these places."""
