@@ -122,3 +122,24 @@ def test_a_live_tool_writes_through_a_connection_that_was_opened_earlier(world):
     assert branch.output == "[('for real',)]\n"
     assert query(world.project / "shop.db", "select * from notes")[1:] == [("for real",)]
     world.assert_branch_replays(branch)
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+def test_a_dropped_cursor_ends_its_statement(world, request, size):
+    if size == "large":
+        request.getfixturevalue("large")
+    recorded = world.record("""
+        import gc, kit, sqlite3
+        gc.disable()
+        database = sqlite3.connect("shop.db")
+        database.execute("pragma journal_mode = wal")
+        database.execute("create table many (number)")
+        database.executemany("insert into many values (?)", zip(range(3000)))
+        database.commit()
+        print(database.execute("select * from many").fetchone())
+        database.execute("drop table many")
+        print(kit.ask("Well?"))
+    """)
+    world.assert_replays(recorded)
+    step = next(step["index"] for step in world.show("latest")["steps"] if step["kind"] == "model")
+    assert world.fork(step, "--result", '"Forked."').output == "(0,)\nForked.\n"

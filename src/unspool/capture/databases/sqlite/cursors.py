@@ -1,12 +1,16 @@
-"""Cursors whose statements are steps. Rows are stored as SQLite gave them, before the row factory."""
+"""Cursors whose statements are steps. Rows are stored as SQLite gave them, before the row factory.
+
+Nothing here may keep the program's cursor alive: dropping it ends its statement, and frees that statement's locks.
+"""
 
 from __future__ import annotations
 
 from collections import deque
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
+from weakref import ref
 
 from unspool.capture.databases.access import Access
 from unspool.capture.databases.chores import as_recorded
@@ -26,10 +30,18 @@ class _Answer:
 
     def __init__(self, link: SqliteLink, statement: Statement, parameters: Any) -> None:
         self.link, self.statement, self.parameters = link, statement, parameters
-        self.source: Any = None  # the real cursor, where there is one
+        self._source: Any = None
         self.result: Result = {}
         self.rows: deque[Any] = deque()
         self._read, self._has_more = 0, False
+
+    @property
+    def source(self) -> Any:
+        """The real cursor, where there is one."""
+        return self._source() if isinstance(self._source, ref) else self._source
+
+    def read_from(self, source: Any) -> None:
+        self._source = ref(source) if isinstance(source, Cursor) else source
 
     def page(self) -> Result:
         factory, self.source.row_factory = self.source.row_factory, None
@@ -139,10 +151,17 @@ def _run(cursor: Cursor, method: str, sql: Any, *given: Any) -> Any:
     return cursor
 
 
+def _redo(method: str, sql: str, given: tuple[Any, ...], connection: Any) -> None:
+    cursor = _Native(connection)
+    _METHODS[method](cursor, sql, *given)
+    cursor.fetchall()
+
+
 class _Query:
     def __init__(self, cursor: Cursor, link: SqliteLink, method: str, statement: Statement, *given: Any) -> None:
         self._cursor, self._link, self._method, self.statement, self._given = cursor, link, method, statement, given
         self._connection = cursor.connection
+        self.redo = partial(_redo, method, statement.text, given)
         self._count = len(given[0]) if method == "executemany" else 1
         self._answer = _Answer(link, statement, (given[0] or None) if given else None)
 
@@ -179,11 +198,6 @@ class _Query:
             with muted():
                 self.redo(link.real)
 
-    def redo(self, connection: Any) -> None:
-        cursor = _Native(connection)
-        _METHODS[self._method](cursor, self.statement.text, *self._given)
-        cursor.fetchall()
-
     def perform(self) -> Result:
         return self._send(self._link.target(self._connection))
 
@@ -214,7 +228,8 @@ class _Query:
         return {"last_id": 0} | result | {"in_transaction": is_open and not self.statement.ends_transaction}
 
     def _send(self, connection: Any) -> Result:
-        source = self._answer.source = self._cursor if connection is self._connection else _Native(connection)
+        source = self._cursor if connection is self._connection else _Native(connection)
+        self._answer.read_from(source)
         _METHODS[self._method](source, self.statement.text, *self._given)
         result: Result = {}
         if source.description is not None:
