@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from unspool.analysis.views import Run, Step
+from unspool.model.words import some
 
 _GAPS = {"prompt": "the messages", "answer": "the answer", "arguments": "the arguments", "result": "the result"}
 _NAMED = 5
@@ -29,7 +30,7 @@ def uses(run: Run) -> list[str]:
         found.append("it holds no model request for a fork to resend")
     for gap, what in (*_GAPS.items(), ("truncated", "the end of a value")):
         if numbers := [str(step.index) for step in steps if gap in step.lacks]:
-            named = ", ".join(numbers[:_NAMED]) + f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
+            named = some(numbers, _NAMED)
             found.append(f"{'steps' if len(numbers) > 1 else 'step'} {named}: the source lacks {what}")
     return found
 

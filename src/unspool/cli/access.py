@@ -14,6 +14,7 @@ from unspool.analysis.filters import moment
 from unspool.cli import output
 from unspool.cli.screen import Screen, piece
 from unspool.model.errors import RunNotFoundError, UnspoolError
+from unspool.model.words import counted
 from unspool.store.access_log import ACTIONS, Entry, access_report
 from unspool.store.archive import LogQuery
 from unspool.store.folder import Store
@@ -85,7 +86,7 @@ def _print(report: dict[str, Any]) -> None:
     for problem in report["problems"]:
         output.say(f"the access log is broken: {problem}")
     if report["torn"]:
-        output.say(f"{output.counted(report['torn'], 'line')} of the log broke off in a crash, and cannot be read")
+        output.say(f"{counted(report['torn'], 'line')} of the log broke off in a crash, and cannot be read")
     if report["head"] and not report["problems"]:
         output.say(f"the log's chain is whole; its head is {report['head']}")
 

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from unspool.cli import options
-from unspool.cli.output import ask, counted, one_line, print_json, say, verbatim
+from unspool.cli.output import ask, one_line, print_json, say, verbatim
 from unspool.model.forked import Forked, Samples, Work
+from unspool.model.words import counted
 
 _ANSWERS_SHOWN = 3
 _ROUTES = "recorded, rerun, sandbox[:URL] or live"

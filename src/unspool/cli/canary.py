@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from unspool.cli import cohort, options
-from unspool.cli.output import counted, print_json, say
+from unspool.cli.output import print_json, say
 from unspool.cli.progress import tally
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.canary.api import arms_of, run_canary, takes_imports
@@ -18,6 +18,7 @@ from unspool.experiments.canary.live import Budget
 from unspool.experiments.canary.views import Canary
 from unspool.experiments.cohorts.variants import Variant
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 
 _STYLES = {"passed": "green", "blocked": "bold red", "inconclusive": "yellow"}
 _ARM: dict[str, dict[str, Any]] = {

@@ -10,12 +10,13 @@ import click
 from unspool import api
 from unspool.cli import options, selection
 from unspool.cli.cluster import cluster_option
-from unspool.cli.output import counted, json_option, print_json, say
+from unspool.cli.output import json_option, print_json, say
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.cohorts.causes import Divergence, runs_by_cause
 from unspool.experiments.cohorts.members import Cohort, cohort_of, listed
 from unspool.experiments.cohorts.variants import Setup
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.store.folder import Store
 from unspool.store.results import kept_results
 

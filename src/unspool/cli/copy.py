@@ -13,6 +13,7 @@ from unspool.cli import output, selection
 from unspool.cli.plans import say_reasons
 from unspool.cli.progress import progress
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 
 
 @click.command()
@@ -76,9 +77,9 @@ def _report(done: Copied) -> None:
     say_reasons("left", done.left)
     say_reasons("placed no hold on", done.unheld)
     there = f"; {done.already_there:,} already there" * bool(done.already_there)
-    output.say(f"copied {output.counted(done.copied, 'run')} from {done.source} to {done.target}{there}")
+    output.say(f"copied {counted(done.copied, 'run')} from {done.source} to {done.target}{there}")
     if done.holds:
-        output.say(f"placed {output.counted(len(done.holds), 'hold')} there, as in the source; see `unspool hold`")
+        output.say(f"placed {counted(len(done.holds), 'hold')} there, as in the source; see `unspool hold`")
     if done.stopped:
         output.say(f"stopped early, so run it again: {done.stopped}")
 

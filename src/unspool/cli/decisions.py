@@ -10,6 +10,7 @@ from rich.text import Text
 from unspool.analysis.views import Decision
 from unspool.cli import output
 from unspool.cli.screen import Screen, clipped, joined, piece
+from unspool.model.words import counted
 
 _STYLES = {"reasoning": "magenta", "plan": "blue", "tool": "cyan", "guardrail": "yellow", "human": "green"}
 _STYLES |= dict.fromkeys(("policy", "validation"), "yellow") | dict.fromkeys(("handoff", "escalation"), "green")
@@ -45,9 +46,7 @@ def _lines(decision: Decision, room: int) -> list[Text]:
     wrapped = [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, room)]
     lines = [piece(line, "italic" if decision.kind == "reasoning" else "") for line in wrapped[:_MOST_LINES]]
     if len(wrapped) > _MOST_LINES:
-        lines.append(
-            piece(f"… {output.counted(len(wrapped) - _MOST_LINES, 'more line')}; see --step {decision.step}", "dim")
-        )
+        lines.append(piece(f"… {counted(len(wrapped) - _MOST_LINES, 'more line')}; see --step {decision.step}", "dim"))
     return [piece(decision.verdict, "bold"), *lines] if decision.verdict else lines or [Text()]
 
 

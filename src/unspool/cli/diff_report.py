@@ -16,6 +16,7 @@ from unspool.cli import output
 from unspool.cli.diff_changes import marked, print_change
 from unspool.cli.screen import Screen, clipped, joined, piece, status_piece
 from unspool.cli.timeline import describe_step
+from unspool.model.words import counted
 
 _SIGNS = {
     "same": ("=", "dim"),
@@ -81,7 +82,7 @@ def _cause(row: StepDiff) -> str:
 
 def _title(run: RunInfo) -> Text:
     branch = f"branch {parentage(run)}" if run.parent else ""
-    steps = output.counted(run.step_count, "step")
+    steps = counted(run.step_count, "step")
     return joined(piece(run.id, "bold"), piece(run.name or ""), status_piece(run.status), piece(steps), piece(branch))
 
 
@@ -92,7 +93,7 @@ def _tally(rows: list[StepDiff]) -> str:
 
 def _plan(plan: list[Span]) -> Text:
     if all(span.kind == "same" for span in plan):
-        return piece(f"the same {output.counted(len(plan), 'tool call')}" if plan else "")
+        return piece(f"the same {counted(len(plan), 'tool call')}" if plan else "")
     pieces: list[Text] = []
     for kind, group in groupby(plan, key=lambda span: span.kind):
         names = [output.one_line(span.text) for span in group]
@@ -129,7 +130,7 @@ def _print_changes(screen: Screen, changes: list[Change], indent: int, full: boo
     for change in shown:
         print_change(screen, change, indent, full=full)
     if rest := len(changes) - len(shown):
-        screen.line(piece(f"… {output.counted(rest, 'more change')}; --full shows all", "dim"), indent=indent)
+        screen.line(piece(f"… {counted(rest, 'more change')}; --full shows all", "dim"), indent=indent)
 
 
 class _StepTable:
@@ -147,7 +148,7 @@ class _StepTable:
             self._print_group(group)
         if len(shown) < len(self._groups):
             rest = sum(map(len, self._groups[len(shown) :]))
-            screen.line(piece(f"… {output.counted(rest, 'more step')}; --full shows all", "dim"))
+            screen.line(piece(f"… {counted(rest, 'more step')}; --full shows all", "dim"))
 
     def _grouped(self, rows: list[StepDiff]) -> Iterator[list[StepDiff]]:
         """Steps with nothing new to show share a line."""

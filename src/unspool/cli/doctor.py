@@ -13,6 +13,7 @@ from unspool.cli import output
 from unspool.cli.progress import progress
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.doctor.examination import Examination, Library, examine
+from unspool.model.words import counted
 
 _STYLES = {"captured": "green", "not captured": "yellow"}
 _NO_SEAL = "not available: only Python's audit hooks hold a replay back, and no tool is rerun unless you ask"
@@ -74,7 +75,7 @@ def _show(found: Examination) -> None:
 def _described(store: dict[str, Any]) -> str:
     if server := store.get("server"):
         return f"{server['address']}, as {server.get('role')} in the project {server.get('project')}"
-    return f"{store['path']} ({output.counted(store['runs'], 'run')})"
+    return f"{store['path']} ({counted(store['runs'], 'run')})"
 
 
 def _spool(store: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from unspool.cli.plans import consent_options, go_ahead, print_rows, say_reasons
 from unspool.cli.progress import progress
 from unspool.experiments.retention.erasing import erase
 from unspool.experiments.retention.views import Erased
+from unspool.model.words import counted
 
 
 @click.command()
@@ -33,7 +34,7 @@ def command(user: str, tag: str, yes: bool, dry_run: bool, as_json: bool) -> Non
     def confirm(plan: Erased) -> bool:
         if plan.runs and (not as_json or not (yes or dry_run)):
             print_rows([("run", "because"), *plan.runs.items()], to_stderr=as_json)
-            output.say(f"the plan for {plan.store}: erase {output.counted(len(plan.runs), 'run')}")
+            output.say(f"the plan for {plan.store}: erase {counted(len(plan.runs), 'run')}")
         return go_ahead(yes=yes, dry_run=dry_run, has_work=bool(plan.runs))
 
     with progress("erasing"):
@@ -52,5 +53,5 @@ def _report(result: Erased, tag: str) -> None:
     if not result.runs and not result.left:
         output.say(f"found no run in {result.store} with that {tag} tag")
     if result.done:
-        erased = output.counted(len(result.runs), "run")
+        erased = counted(len(result.runs), "run")
         output.say(f"erased {erased}; the access log names the user as {result.subject}")

@@ -13,6 +13,7 @@ from unspool.exchange.exports.api import export
 from unspool.exchange.exports.formats import FORMATS, choose_format
 from unspool.exchange.exports.markdown import DEFAULT_SIZE
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 
 _NAMES = ", ".join(each.name for each in FORMATS)
 
@@ -61,7 +62,7 @@ def command(
         weight = f" ({output.size(done.path.stat().st_size)})" if done.path.is_file() else ""
         output.say(f"exported run {done.id} to {file}{weight}" + ", encrypted as the run is" * done.encrypted)
     if done.spans is not None:
-        output.say(f"sent run {done.id} to the collector as {output.counted(done.spans, 'span')}")
+        output.say(f"sent run {done.id} to the collector as {counted(done.spans, 'span')}")
     if done.replaced is not None:
         options.say_redacted(done.replaced, done.dropped or {})
     for note in done.notes:

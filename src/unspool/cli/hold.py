@@ -7,6 +7,7 @@ import click
 from unspool.cli import output
 from unspool.experiments.retention import holding
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.store.folder import Store
 from unspool.store.holds import Hold, Holds
 
@@ -58,7 +59,7 @@ def _reach(hold: Hold, store: Store) -> str:
     if store.archive:
         return f" on {store.location}"
     holds = Holds(store)
-    return f", which covers {output.counted(sum(hold in holds.on(run_id) for run_id in store.ids()), 'run')} now"
+    return f", which covers {counted(sum(hold in holds.on(run_id) for run_id in store.ids()), 'run')} now"
 
 
 def _report(hold: Hold, message: str, as_json: bool) -> None:

@@ -12,6 +12,7 @@ from unspool.cli.progress import progress
 from unspool.cli.record import tag_option, tags_from
 from unspool.exchange.importing import Imported, Importer, Source, nothing_imported
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.store.folder import Store
 
 _LISTED = 20  # refusals and notes; --json has all
@@ -63,14 +64,14 @@ def _say_some(lines: list[str], what: str) -> None:
 
 def _summary(done: Imported) -> str:
     counts = [
-        f"imported {output.counted(len(done.runs) - len(done.already_there), 'run')}",
+        f"imported {counted(len(done.runs) - len(done.already_there), 'run')}",
         f"{len(done.already_there):,} already there" * bool(done.already_there),
         f"{len(done.refused):,} refused" * bool(done.refused),
-        f"skipped {output.counted(len(done.skipped), 'file')} with no trace" * bool(done.skipped),
+        f"skipped {counted(len(done.skipped), 'file')} with no trace" * bool(done.skipped),
     ]
     see = f"see it with `unspool show {done.runs[0]}`" if len(done.runs) == 1 else "list them with `unspool runs`"
     return f"{', '.join(filter(None, counts))}; {see}"
 
 
 def _so_far(file: str, runs: int) -> str:
-    return f"{output.counted(runs, 'run')} so far, reading {os.path.basename(file)}"
+    return f"{counted(runs, 'run')} so far, reading {os.path.basename(file)}"

@@ -14,6 +14,7 @@ from unspool.analysis.views import Step
 from unspool.cli import output
 from unspool.cli.screen import KIND_STYLES, Screen, clipped, joined, piece
 from unspool.cli.step import print_conversation
+from unspool.model.words import counted
 
 _MAX_CHANGES = 40
 _WIDEST_LABEL = 40
@@ -74,7 +75,7 @@ class InspectionScreen(Screen):
         for each in variables:
             name = literal(each.name.ljust(width), "green")
             is_cut = each.size is not None and indent + width + 3 + len(each.value) > self.width
-            size = piece(f"({output.counted(each.size or 0, 'item')})" if is_cut else "", "dim")
+            size = piece(f"({counted(each.size or 0, 'item')})" if is_cut else "", "dim")
             self.fitted(joined(name, Text("=", "dim"), size, literal(each.value), separator=" "), indent)
 
     def memory(self, variables: Sequence[Variable]) -> None:

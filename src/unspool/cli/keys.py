@@ -12,6 +12,7 @@ import click
 from unspool.cli import output
 from unspool.cli.progress import progress
 from unspool.experiments.keys import inventory, rotating
+from unspool.model.words import counted
 from unspool.store.folder import Store
 from unspool.store.settings import find_root
 
@@ -78,12 +79,10 @@ def rotate(encrypt: bool, give_away: bool, as_json: bool) -> int:
     if as_json:
         output.print_json(done.to_json())
         return int(bool(done.left))
-    changed = output.counted(len(done.rewrapped) + len(done.encrypted), "run")
+    changed = counted(len(done.rewrapped) + len(done.encrypted), "run")
     output.say(f"put {changed} under today's keys; {done.unchanged:,} had them already")
     if done.clear:
-        output.say(
-            f"in the clear: {output.counted(done.clear, 'run')}" + "; add --encrypt to change that" * (not encrypt)
-        )
+        output.say(f"in the clear: {counted(done.clear, 'run')}" + "; add --encrypt to change that" * (not encrypt))
     for reason, count in Counter(done.left.values()).most_common():
         first = next(run_id for run_id, each in done.left.items() if each == reason)
         output.say(f"left run {first}" + f" and {count - 1:,} more" * (count > 1) + f": {reason}")

@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 from unspool.cli import cohort, options
-from unspool.cli.output import counted, duration, print_json, say
+from unspool.cli.output import duration, print_json, say
 from unspool.cli.progress import tally
 from unspool.cli.screen import Screen, piece
 from unspool.experiments.metrics.api import measure
 from unspool.experiments.metrics.views import TITLES, Metrics
 from unspool.model.errors import UnspoolError
 from unspool.model.objectives import FLOORS, RATES
+from unspool.model.words import counted
 
 _COLUMNS = ("fidelity", "prompt drift", "tool drift", "nondeterministic", "coverage", "to explain")
 

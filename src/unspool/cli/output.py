@@ -11,6 +11,7 @@ import click
 
 from unspool.cli.progress import aside
 from unspool.model.inert import inert as inert
+from unspool.model.words import counted
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
 
@@ -41,10 +42,6 @@ def say(message: str) -> None:
 def ask(question: str) -> bool:
     with aside():
         return click.confirm(question, err=True)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def duration(seconds: float | None) -> str:

@@ -7,11 +7,12 @@ import os
 import click
 
 from unspool.cli import options
-from unspool.cli.output import counted, json_option, one_line, print_json, say
+from unspool.cli.output import json_option, one_line, print_json, say
 from unspool.cli.progress import progress
 from unspool.experiments.cases.promoting import promote
 from unspool.experiments.cases.results import PersonalData
 from unspool.experiments.cases.writing import OUTPUT_KEYS
+from unspool.model.words import counted
 
 _MOST_SHOWN = 12
 

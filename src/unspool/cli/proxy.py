@@ -8,10 +8,11 @@ import signal
 import click
 
 from unspool.cli import options
-from unspool.cli.output import counted, print_json, say
+from unspool.cli.output import print_json, say
 from unspool.cli.record import tag_option, tags_from, upstream_option
 from unspool.experiments.record import Recorded
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.proxy.standing import Standing
 from unspool.proxy.upstreams import variable_for
 

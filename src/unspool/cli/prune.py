@@ -11,6 +11,7 @@ from unspool.cli.plans import consent_options, go_ahead, print_rows, say_reasons
 from unspool.cli.progress import progress
 from unspool.experiments.retention.pruning import prune
 from unspool.experiments.retention.views import Pruned
+from unspool.model.words import counted
 
 
 @click.command()
@@ -60,4 +61,4 @@ def _show(plan: Pruned, *, to_stderr: bool) -> None:
 
 def _counts(result: Pruned) -> tuple[str, str]:
     deleted = sum(run.action == "delete" for run in result.runs)
-    return output.counted(deleted, "run"), output.counted(len(result.runs) - deleted, "run")
+    return counted(deleted, "run"), counted(len(result.runs) - deleted, "run")

@@ -7,10 +7,11 @@ import os
 import click
 
 from unspool.cli import options
-from unspool.cli.output import counted, say
+from unspool.cli.output import say
 from unspool.experiments.record import record
 from unspool.experiments.supervisor import end_by_signal
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.store.keys.policy import SCOPE_VARIABLE
 
 tag_option = click.option(

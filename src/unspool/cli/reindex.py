@@ -9,6 +9,7 @@ import click
 from unspool.archives.backend import open_backend
 from unspool.cli import output
 from unspool.cli.progress import progress
+from unspool.model.words import counted
 
 
 @click.command()
@@ -24,12 +25,12 @@ def command(as_json: bool) -> None:
       unspool reindex
     """
     with progress("indexing") as show, open_backend() as backend:
-        result = backend.reindex(lambda done: show(f"read {output.counted(done, 'run')} so far"))
+        result = backend.reindex(lambda done: show(f"read {counted(done, 'run')} so far"))
     if as_json:
         output.print_json(result)
     else:
         for file, problem in result["problems"].items():
             output.say(f"{file}: {problem}")
-        output.say(f"indexed {output.counted(result['runs'], 'run')} in {backend.location}")
+        output.say(f"indexed {counted(result['runs'], 'run')} in {backend.location}")
     if result["problems"]:
         sys.exit(1)

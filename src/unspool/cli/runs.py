@@ -12,6 +12,7 @@ from unspool.analysis.branches import parentage
 from unspool.analysis.views import RunInfo
 from unspool.cli import options, output, selection
 from unspool.cli.progress import progress
+from unspool.model.words import counted
 from unspool.store.archive import Query
 from unspool.store.folder import Store
 
@@ -65,7 +66,7 @@ def _mention_unsent(store: Store) -> None:
     from unspool.store.remote.outbox import Outbox
 
     if unsent := len((outbox := Outbox(store)).waiting()) + len(outbox.refused()):
-        output.say(f"not listed: {output.counted(unsent, 'run')} in this machine's spool; see `unspool upload`")
+        output.say(f"not listed: {counted(unsent, 'run')} in this machine's spool; see `unspool upload`")
 
 
 def _anomaly(run: RunInfo) -> str:

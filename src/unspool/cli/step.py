@@ -16,6 +16,7 @@ from unspool.cli.timeline import print_steps
 from unspool.formats.loose import as_text, parse_json, table, tables
 from unspool.formats.wire import header_pairs
 from unspool.model.lacks import in_words
+from unspool.model.words import counted
 
 _ROLE_STYLES = {"user": "bold green", "assistant": "bold magenta", "tool": "bold cyan"}
 _FACTS = ("effect", "key", "verdict")  # short enough for the head of a step
@@ -90,7 +91,7 @@ def _facts(step: StepDetail) -> list[tuple[str, object]]:
     reply = _words(response.get("status"), response.get("reason"))
     if len(chunks := response["chunks"]) > 1 or (chunks and response.get("streamed")):
         wait = output.duration(chunks[0]["at"] - step.started)
-        reply += f", in {output.counted(len(chunks), 'chunk')}, the first after {wait}"
+        reply += f", in {counted(len(chunks), 'chunk')}, the first after {wait}"
     usage = table(response.get("usage"))
     labels = {"input": "in", "cached": "of them cached", "output": "out", "reasoning": "of them reasoning"}
     asked = _words(request.get("method"), request.get("url"), request.get("client") and f"({request['client']})")

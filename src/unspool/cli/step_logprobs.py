@@ -5,8 +5,8 @@ from __future__ import annotations
 from rich.text import Text
 
 from unspool.analysis.logprobs import UNCERTAIN_BELOW, ScoredToken
-from unspool.cli import output
 from unspool.cli.screen import Screen, piece, verbatim_piece
+from unspool.model.words import counted
 
 _LEAST_LIKELY = 10
 _BAR = 10
@@ -39,7 +39,7 @@ def print_tokens(tokens: list[ScoredToken]) -> None:
     screen.table(("#", "token", "chance", "", "", "alternatives"), rows, right=("#", "chance"))
     doubtful = sum(token.uncertain for token in tokens)
     screen.line()
-    screen.line(piece(f"{output.counted(len(tokens), 'token')}, {doubtful:,} under {UNCERTAIN_BELOW:.0%}", "dim"))
+    screen.line(piece(f"{counted(len(tokens), 'token')}, {doubtful:,} under {UNCERTAIN_BELOW:.0%}", "dim"))
 
 
 def _marked(token: ScoredToken) -> Text:

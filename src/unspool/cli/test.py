@@ -10,7 +10,7 @@ import click
 
 from unspool.cli import options
 from unspool.cli.cluster import cluster_option
-from unspool.cli.output import counted, duration, json_option, one_line, print_json, say
+from unspool.cli.output import duration, json_option, one_line, print_json, say
 from unspool.cli.progress import aside, progress
 from unspool.cli.promote import point_out
 from unspool.experiments.cases import report
@@ -18,6 +18,7 @@ from unspool.experiments.cases.folder import find_cases
 from unspool.experiments.cases.results import CaseResult, CaseResults
 from unspool.experiments.cases.running import test
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 
 _COLOURS = {"passed": "green", "updated": "cyan", "failed": "red", "error": "red"}
 _SIGNS = {"  - ": "red", "  + ": "green"}

@@ -18,6 +18,7 @@ from unspool.cli import output
 from unspool.cli.screen import KIND_STYLES, Screen, clipped, joined, piece, status_piece
 from unspool.formats.loose import as_text, table
 from unspool.model.lacks import in_words
+from unspool.model.words import counted
 
 _OUTPUT_LINES = 40
 _LISTED = 20  # files, notes and escapes
@@ -205,7 +206,7 @@ def _series(*items: object) -> Text:
 
 def _code(git: dict[str, Any]) -> Text:
     dirty = git.get("dirty")
-    changed = f"uncommitted changes in {output.counted(len(dirty), 'file')}" if dirty and type(dirty) is list else ""
+    changed = f"uncommitted changes in {counted(len(dirty), 'file')}" if dirty and type(dirty) is list else ""
     return _series(git.get("commit") and f"commit {str(git['commit'])[:10]}", git.get("branch"), changed)
 
 
@@ -214,7 +215,7 @@ def _surroundings(conditions: dict[str, Any]) -> Text:
     return _series(
         python and f"Python {python}",
         conditions.get("platform"),
-        packages and output.counted(len(packages), "package"),
+        packages and counted(len(packages), "package"),
         conditions.get("image"),
         table(conditions.get("timezone")).get("name"),
     )

@@ -10,6 +10,7 @@ from unspool.cli import output
 from unspool.cli.plans import say_reasons
 from unspool.cli.progress import progress
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.store.folder import Store
 from unspool.store.remote.outbox import Outbox
 from unspool.store.remote.uploader import pauses
@@ -49,10 +50,10 @@ def command(wait: int, retry: bool, as_json: bool) -> int:
         places = {"store": store.location, "spool": str(store.path)}
         output.print_json(places | {"sent": sent, "waiting": waiting, "refused": refused, "trouble": trouble})
     else:
-        output.say(f"sent {output.counted(len(sent), 'run')} to {store.location}")
+        output.say(f"sent {counted(len(sent), 'run')} to {store.location}")
         if waiting:
             cause = trouble or "another process is sending or writing them; add --wait 60"
-            output.say(f"left {output.counted(len(waiting), 'run')} in {store.path}: {cause}")
+            output.say(f"left {counted(len(waiting), 'run')} in {store.path}: {cause}")
         say_reasons("refused", refused)
         if refused:
             output.say(f"those stay in {store.path / 'runs'}; send them again with --retry, or `unspool delete` them")

@@ -10,6 +10,7 @@ from unspool.analysis.views import Verification
 from unspool.cli import output
 from unspool.cli.progress import progress
 from unspool.experiments.audit import verifying
+from unspool.model.words import counted
 
 _MOST_FINDINGS = 20
 
@@ -39,7 +40,7 @@ def command(run: str, keys: tuple[str, ...], as_json: bool) -> None:
     for finding in found.findings[:_MOST_FINDINGS]:
         output.say(str(finding["text"]))
     if more := found.findings[_MOST_FINDINGS:]:
-        output.say(f"and {output.counted(len(more), 'more finding')}; --json lists them all")
+        output.say(f"and {counted(len(more), 'more finding')}; --json lists them all")
     for note in found.notes:
         output.say(f"note: {note}")
     sys.exit(0 if found.intact else 1)

@@ -13,8 +13,9 @@ from unspool.analysis.why.measured import Allowance, Cost
 from unspool.analysis.why.views import Why
 from unspool.cli import options
 from unspool.cli.cluster import cluster_option
-from unspool.cli.output import ask, counted, say
+from unspool.cli.output import ask, say
 from unspool.model.errors import UnspoolError
+from unspool.model.words import counted
 from unspool.store.folder import Store
 
 _OPTIONS = (

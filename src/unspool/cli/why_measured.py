@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 
 from unspool.analysis.why.measured import Dependence, Piece, Search
-from unspool.cli.output import counted
 from unspool.cli.screen import Screen, clipped, joined, piece
 from unspool.cli.why_experiments import budget_in_words, cost_in_words
+from unspool.model.words import counted
 
 _FLAGS_SHOWN = 6
 _PIECES_SHOWN = 4

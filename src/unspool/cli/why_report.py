@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from unspool.analysis.why.views import Evidence, Opinion, Sighting, Suspect, Why
-from unspool.cli.output import counted
 from unspool.cli.screen import KIND_STYLES, Screen, joined, piece
 from unspool.cli.why_measured import print_dependence, print_outcome, print_search
+from unspool.model.words import counted
 
 _OTHERS = 4
 _HARMLESS = 3

@@ -14,6 +14,7 @@ from typing import Any
 from unspool.experiments import checkout
 from unspool.model.run import Recording, Site
 from unspool.model.verdict import IN_A_TOOL, Difference, Verdict
+from unspool.model.words import counted, some
 from unspool.store.placeholders import has_placeholder
 
 NO_SEAL = (
@@ -105,7 +106,7 @@ def _settle(replayed: Replayed) -> dict[str, Any]:
         difference = {"field": "exit status", "recorded": str(recorded_status), "replayed": str(status)}
         summary = "every step matched, but the exit status differs"
         return report | {"result": "diverged", "summary": summary, "differences": [difference], "at_exit": True}
-    steps = count(sum(step.ended is not None for step in run.top_level), "step")
+    steps = counted(sum(step.ended is not None for step in run.top_level), "step")
     if any(report.get(each) for each in ("tolerated", "cut_off", "unmade")):
         steps = f"within the tolerances, {steps}"
     if report.get("provisional"):
@@ -126,14 +127,6 @@ def _kept(report: dict[str, Any]) -> dict[str, Any]:
 
 def ending(status: int) -> str:
     return f"exit status {status}" if status >= 0 else f"signal {-status}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: list[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _changed_packages(run: Recording, report: dict[str, Any]) -> list[str]:
@@ -189,7 +182,7 @@ def _likely_cause(
     is_another_call = any(words in report["summary"] for words in ("was not recorded", "now calls", "is not what"))
     if is_another_call and (earlier := run.header.get("entry", {}).get("earlier_runs")):
         return (
-            f"its process had served {count(earlier, 'run')} before, and may have kept something, such as a cache",
+            f"its process had served {counted(earlier, 'run')} before, and may have kept something, such as a cache",
             f"Load it at start-up, or read it inside a tool or an @unspool.step. See {look}.",
         )
     if report.get("fresh"):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from unspool.experiments.explain import NO_SEAL, Replayed, count, ending, some, source_place
+from unspool.experiments.explain import NO_SEAL, Replayed, ending, source_place
 from unspool.model.verdict import IN_A_TOOL, Difference, Verdict
+from unspool.model.words import counted, some
 
 _CALLS = {"model": "model call", "tool": "tool call", "http": "other request"}
 _CAUSE = (
@@ -49,7 +50,7 @@ def _settle(replayed: Replayed) -> dict[str, Any]:
     if status and not (report.get("raised") or report.get("had_failed")):
         summary = f"every step matched, but the program exited with status {status}, and the trace shows no failure"
         return report | {"result": "diverged", "summary": summary, "at_exit": True}
-    calls = [count(report["matched"][kind], noun) for kind, noun in _CALLS.items() if kind in report["matched"]]
+    calls = [counted(report["matched"][kind], noun) for kind, noun in _CALLS.items() if kind in report["matched"]]
     if not calls:
         advice = "Import a trace with model or tool calls, or record the agent with Unspool."
         return report | {"result": "not captured", "summary": "the trace holds no call to compare", "advice": advice}
@@ -86,10 +87,10 @@ def _notes(report: dict[str, Any]) -> Iterator[str]:
     if report["reordered"]:
         yield "calls were made in a different order than in the trace"
     if report["made_up"]:
-        made_up = count(report["made_up"], "answer")
+        made_up = counted(report["made_up"], "answer")
         yield f"the trace has no model calls, so its tool calls and its output stood in for {made_up} of the model's"
     if report["turns"]:
-        yield f"standard input gave {count(report['turns'], 'user turn')} from the trace"
+        yield f"standard input gave {counted(report['turns'], 'user turn')} from the trace"
     if report["exports"]:
         yield "the program's telemetry was accepted, and not sent"
     if report.get("raised"):

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unspool.experiments.explain import Replayed, count, verdict_of
+from unspool.experiments.explain import Replayed, verdict_of
 from unspool.experiments.whereabouts import relocated
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
+from unspool.model.words import counted
 
 _UNSEEN = "its clock, randomness, files, input and local tools"
 _UNSEALED = "nothing keeps the program from repeating what its local tools did, or from reaching other servers"
@@ -58,7 +59,7 @@ def verdict_through_proxy(replayed: Replayed) -> Verdict:
         "warnings": verdict.warnings + [_UNSEALED] * (not replayed.sealed),
     }
     if verdict.identical and is_standing:
-        steps = count(sum(step.ended is not None for step in run.top_level), "step")
+        steps = counted(sum(step.ended is not None for step in run.top_level), "step")
         extent = ", as far as this incomplete recording goes" * (run.finish is None)
         changes["summary"] = f"{steps}{extent}; a standing proxy has no output or exit status to compare"
         if replayed.status and run.finish:

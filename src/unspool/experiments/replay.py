@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from unspool.experiments.attempt import attempt
-from unspool.experiments.explain import some, verdict_of
+from unspool.experiments.explain import verdict_of
 from unspool.experiments.program import Ask, Program, find_program
 from unspool.experiments.proxied import is_proxied, verdict_through_proxy
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
+from unspool.model.words import some
 from unspool.store.folder import Store
 
 _ROUTES = ("recorded", "rerun")

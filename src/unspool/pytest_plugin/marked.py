@@ -21,10 +21,11 @@ from unspool.experiments.cases import copies
 from unspool.experiments.cases.privacy import personal_data_in
 from unspool.experiments.cases.prompt_files import files_read
 from unspool.experiments.cases.report import verdict_lines
-from unspool.experiments.explain import Replayed, some, verdict_of
+from unspool.experiments.explain import Replayed, verdict_of
 from unspool.experiments.new_run import new_run
 from unspool.model.errors import UnspoolError
 from unspool.model.inert import inert
+from unspool.model.words import some
 from unspool.pytest_plugin.child import Ended, run_in_a_child
 from unspool.service import hosting
 from unspool.store.folder import Store

@@ -15,9 +15,9 @@ from unspool.analysis.runs import timeline
 from unspool.analysis.views import Run
 from unspool.experiments import whereabouts
 from unspool.experiments.checkout import git
-from unspool.experiments.explain import some
 from unspool.formats import loose
 from unspool.model.run import Body, Event
+from unspool.model.words import some
 from unspool.store.credentials import Credentials
 from unspool.store.reader import RunFile
 from unspool.store.settings import find_root

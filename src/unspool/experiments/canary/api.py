@@ -18,11 +18,11 @@ from unspool.experiments.cohorts import keeping
 from unspool.experiments.cohorts.causes import runs_by_cause
 from unspool.experiments.cohorts.members import Cohort, Runs, cohort_of
 from unspool.experiments.cohorts.variants import Setup, Variant, check_variant, edits_of, in_words, projects_of
-from unspool.experiments.explain import count
 from unspool.experiments.forks.api import check_count
 from unspool.experiments.parallel import joining
 from unspool.model.errors import RunFileError, UnspoolError
 from unspool.model.forked import Work
+from unspool.model.words import counted
 from unspool.store.files import StrPath
 from unspool.store.folder import Store
 
@@ -172,6 +172,6 @@ def run_canary(
 def _decide(scores: list[tuple[int, int]], arms: Arms, threshold: float, missing: int, allowed: int) -> Decision:
     decision = decide_under_noise(scores, arms.samples, threshold) if arms.live else decide_exactly(scores, threshold)
     if decision.result == "passed" and missing > allowed:
-        summary = f"{count(missing, 'run')} could not be compared; of the others, {decision.summary}"
+        summary = f"{counted(missing, 'run')} could not be compared; of the others, {decision.summary}"
         return decision._replace(result="inconclusive", summary=summary)
     return decision

@@ -6,7 +6,7 @@ from math import ceil, comb, log
 from typing import NamedTuple
 
 from unspool.analysis.intervals import chance_of_so_few, difference_interval
-from unspool.experiments.explain import count
+from unspool.model.words import counted
 
 FALSE_ALARMS = 0.05  # the most often that chance alone may block a candidate
 _ROUNDING = 1e-9
@@ -33,7 +33,7 @@ def decide_exactly(scores: list[tuple[int, int]], threshold: float) -> Decision:
         return Decision("inconclusive", "no run could be compared")
     worse = sum(candidate < control for control, candidate in scores)
     rates, drop = [sum(arm) / len(scores) for arm in zip(*scores, strict=True)], worse / len(scores)
-    summary = f"the candidate does worse than the control in {worse} of {count(len(scores), 'run')}"
+    summary = f"the candidate does worse than the control in {worse} of {counted(len(scores), 'run')}"
     return Decision("blocked" if drop > threshold + _ROUNDING else "passed", summary, rates[0], rates[1], drop)
 
 
@@ -43,7 +43,7 @@ def decide_under_noise(scores: list[tuple[int, int]], samples: int, threshold: f
     trials, (control, candidate) = len(scores) * samples, map(sum, zip(*scores, strict=True))
     drop, chance = (control - candidate) / trials, chance_of_so_few(scores, samples)
     interval = list(difference_interval(control, candidate, trials))
-    summary = f"{candidate} of the candidate's {count(trials, 'trial')} were good, and {control} of the control's"
+    summary = f"{candidate} of the candidate's {counted(trials, 'trial')} were good, and {control} of the control's"
     if drop > threshold + _ROUNDING and chance <= FALSE_ALARMS + _ROUNDING:
         result = "blocked"
     elif not candidate:

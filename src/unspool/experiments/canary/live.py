@@ -13,10 +13,10 @@ from unspool.experiments.canary.trials import Cost, Trial, cost_of, faults_of, l
 from unspool.experiments.cohorts.causes import CODE, MODEL, PROMPT, SAMPLING, Divergence
 from unspool.experiments.cohorts.members import Cohort
 from unspool.experiments.cohorts.variants import edits_of
-from unspool.experiments.explain import count
 from unspool.experiments.parallel import map_jobs
 from unspool.model.errors import UnspoolError
 from unspool.model.forked import Work
+from unspool.model.words import counted
 
 if TYPE_CHECKING:
     from unspool.experiments.cluster.client import Cluster
@@ -64,7 +64,7 @@ def compare_live(
     paths = cohort.members
     if not can_tell(len(paths), arms.samples):
         raise UnspoolError(
-            f"{count(arms.samples, 'sample')} of {count(len(paths), 'run')} cannot tell a drop from chance;"
+            f"{counted(arms.samples, 'sample')} of {counted(len(paths), 'run')} cannot tell a drop from chance;"
             " raise --samples, or select more runs"
         )
     planned = map_jobs(

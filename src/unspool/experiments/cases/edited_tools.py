@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from unspool.experiments import proxied, whereabouts
 from unspool.experiments.cases.bench import Bench
-from unspool.experiments.explain import some
 from unspool.experiments.replay import replay_routes
 from unspool.experiments.reruns import safe_reruns
+from unspool.model.words import some
 
 
 def unchecked_edits(bench: Bench) -> Iterator[str]:

@@ -11,12 +11,12 @@ from unspool.engine.routes import Routes
 from unspool.engine.script import request_of
 from unspool.experiments import whereabouts
 from unspool.experiments.cases.prompt_files import files_read, prompt_files
-from unspool.experiments.explain import some
 from unspool.experiments.forks.edits import Edit, ModelCall
 from unspool.formats.loose import parse_json, table, tables
 from unspool.formats.parse import APIS
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Event, Recording, Step
+from unspool.model.words import some
 
 _GIVEN = ("result", "error ", "answer", "input", "variable ", "flag ", "provider ", "the present time")
 

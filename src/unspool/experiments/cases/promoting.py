@@ -27,12 +27,12 @@ from unspool.experiments.cases.privacy import personal_data_in
 from unspool.experiments.cases.prompt_files import prompt_files
 from unspool.experiments.cases.results import Promoted
 from unspool.experiments.cases.writing import OUTPUT_KEYS, as_file, observed, without_content
-from unspool.experiments.explain import some
 from unspool.experiments.program import find_program
 from unspool.formats import loose
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
+from unspool.model.words import some
 from unspool.store.access_log import log_access
 from unspool.store.files import StrPath
 from unspool.store.folder import Store

@@ -8,7 +8,8 @@ from unspool.analysis.expectations.checks import Failure
 from unspool.experiments.cases.bench import Bench, Live
 from unspool.experiments.cases.results import CaseResult
 from unspool.experiments.cases.wording import is_reworded
-from unspool.experiments.explain import NO_SEAL, count, some
+from unspool.experiments.explain import NO_SEAL
+from unspool.model.words import counted, some
 
 # The others say that the code or the packages have changed, which is what a case is for.
 _WORTH_SAYING = (NO_SEAL, "the program was given these files", "before it stopped", "the service ran")
@@ -62,7 +63,7 @@ def online(bench: Bench, live: Live, times: int) -> CaseResult:
 def _summed_up(bench: Bench, tries: list[list[Failure]], warnings: list[str], needed: float = 1) -> CaseResult:
     passes = sum(not failures for failures in tries)
     failures = list({(each.expectation, each.message): each for found in tries for each in found}.values())
-    summary = failures[0].message if failures else count(len(bench.outline.top_level), "step")
+    summary = failures[0].message if failures else counted(len(bench.outline.top_level), "step")
     if len(tries) > 1:
         summary = f"{passes} of {len(tries)} tries passed ({passes / len(tries):.0%})"
     return CaseResult(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from unspool.experiments.cohorts.causes import CODE, TOOL_SCHEMA, Divergence, cause_of
 from unspool.experiments.cohorts.variants import Setup, Variant, changed_prompt_files
-from unspool.experiments.explain import NO_SEAL, some
+from unspool.experiments.explain import NO_SEAL
 from unspool.experiments.program import Program
 from unspool.experiments.proxied import is_proxied
 from unspool.experiments.replay import replay_routes
@@ -16,6 +16,7 @@ from unspool.experiments.warm.pool import replay_quietly
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording
 from unspool.model.verdict import Verdict
+from unspool.model.words import some
 
 
 class Departure(NamedTuple):

@@ -10,12 +10,13 @@ from unspool.analysis import content
 from unspool.engine.forks.reuse import only_reads
 from unspool.engine.matching import describe
 from unspool.engine.script import request_of
-from unspool.experiments.explain import NO_SEAL, Replayed, count, some, source_place
+from unspool.experiments.explain import NO_SEAL, Replayed, source_place
 from unspool.experiments.forks.plan import Plan
 from unspool.experiments.forks.relay import Relay
 from unspool.experiments.forks.tool_schemas import schema_findings
 from unspool.model.forked import Ending, Forked, Samples, Work
 from unspool.model.run import Recording, Step
+from unspool.model.words import counted, some
 
 _OTHER_CALLS = {
     "system prompt": "another agent's, and kept their system prompt",
@@ -121,7 +122,7 @@ def _notes(plan: Plan, report: dict[str, Any], own: list[Step], relay: Relay) ->
     for name, host in plan.providers.moved.items():
         yield f"model calls went to {host}, as today's {name} says"
     for change, calls in relay.left_alone.items():
-        yield f"{count(calls, 'later model call')}: {_OTHER_CALLS[change]}; --all-calls changes them too"
+        yield f"{counted(calls, 'later model call')}: {_OTHER_CALLS[change]}; --all-calls changes them too"
     if report.get("withheld"):
         yield f"what the branch wrote is in its run, and not on disk: {some(report['withheld'])}"
     source = plan.cut.target
@@ -141,7 +142,7 @@ def _warnings(plan: Plan, ended: Replayed, report: dict[str, Any], own: list[Ste
     if stale := stale if plan.program.changed else report.get("stale", []):
         yield f"no change reached these tools, answered from the record; add --tool NAME=rerun: {some(stale)}"
     if report.get("unasked") and report["result"] == "finished":
-        yield f"nobody was asked for {count(report['unasked'], 'answer')} that you gave"
+        yield f"nobody was asked for {counted(report['unasked'], 'answer')} that you gave"
     acted = [
         step for step in own if step.origin == "live" and step.kind not in ("model", "human") and not only_reads(step)
     ]

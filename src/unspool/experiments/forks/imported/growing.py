@@ -6,7 +6,7 @@ import os
 from contextlib import closing
 from dataclasses import replace
 
-from unspool.experiments.explain import Replayed, count
+from unspool.experiments.explain import Replayed
 from unspool.experiments.forks.findings import branch_of
 from unspool.experiments.forks.imported.loop import Loop
 from unspool.experiments.forks.imported.record import USER
@@ -18,6 +18,7 @@ from unspool.experiments.new_run import new_run
 from unspool.formats.loose import without
 from unspool.model.forked import Forked
 from unspool.model.run import Event
+from unspool.model.words import counted
 from unspool.store.credentials import Credentials
 from unspool.store.journal import Journal
 from unspool.store.reader import RunFile
@@ -74,7 +75,7 @@ def grow_without_code(plan: Plan, header: Event) -> Forked:
     if branch.result == "stopped":
         return replace(branch, step=str(steps.number) if steps.number >= int(plan.at) else None)
     unsent = (
-        f"the trace has {count(len(loop.replies), 'later user turn')}, written in answer to other words;"
+        f"the trace has {counted(len(loop.replies), 'later user turn')}, written in answer to other words;"
         f" add --tool {USER}=recorded to send them all the same, or --answer TEXT"
     )
     return replace(branch, summary="the model gave its answer", notes=branch.notes + [unsent] * bool(loop.replies))

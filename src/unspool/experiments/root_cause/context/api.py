@@ -12,7 +12,6 @@ from unspool.analysis import content
 from unspool.analysis.steps import index_of
 from unspool.analysis.why.measured import Allowance, Cost, Dependence, Influence, Piece
 from unspool.analysis.why.views import Why
-from unspool.experiments.explain import count, some
 from unspool.experiments.forks.budget import Budget
 from unspool.experiments.forks.options import Stop
 from unspool.experiments.forks.plan import find_step
@@ -27,6 +26,7 @@ from unspool.formats.call import Part
 from unspool.formats.pieces import Slot, slots_of
 from unspool.model.errors import UnspoolError
 from unspool.model.run import Recording, Step
+from unspool.model.words import counted, some
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
 
@@ -70,7 +70,7 @@ def _measure(
     def ask(groups: list[list[Unit]]) -> Iterator[Answer]:
         for gone, answer in zip(groups, send(groups), strict=True):
             what = (
-                f"without {count(len(gone), 'piece' if gone[0].passage is None else 'passage')}"
+                f"without {counted(len(gone), 'piece' if gone[0].passage is None else 'passage')}"
                 if gone
                 else "unchanged"
             )

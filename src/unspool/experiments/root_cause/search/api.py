@@ -11,7 +11,6 @@ from unspool.analysis.intervals import wilson
 from unspool.analysis.why.measured import Search, Trials
 from unspool.analysis.why.views import Evidence, Suspect, Why
 from unspool.experiments.checks import Check
-from unspool.experiments.explain import count, some
 from unspool.experiments.forks.api import program_for
 from unspool.experiments.forks.imported.record import USER
 from unspool.experiments.forks.options import ForkOptions
@@ -23,6 +22,7 @@ from unspool.experiments.root_cause.search.searching import Searcher
 from unspool.experiments.root_cause.search.trying import Trial, Trier
 from unspool.experiments.root_cause.spending import Audience, ExperimentOptions, OutOfBudget, fork_options
 from unspool.model.run import Recording
+from unspool.model.words import counted, some
 from unspool.store.files import StrPath
 from unspool.store.folder import Store
 from unspool.store.reader import RunFile
@@ -115,7 +115,7 @@ def _suspect(run: Recording, turn: Trial, rows: list[Trials], hints: list[Suspec
     def fact(row: Trials) -> Evidence:
         how = f"given the result of {row.repair}" if row.repair else "redone from here"
         return Evidence(
-            step=row.step, text=f"{how}, the run is good in {row.good} of {count(row.good + row.bad, 'fork')}"
+            step=row.step, text=f"{how}, the run is good in {row.good} of {counted(row.good + row.bad, 'fork')}"
         )
 
     at = next(at for at, row in enumerate(rows) if (row.step, row.repair) == (turn.step, turn.repair))
@@ -140,7 +140,7 @@ def _summary(searcher: Searcher, trials: list[Trial]) -> str:
     if not trials:
         return "no step can be redone or repaired"
     if good:
-        turned = f"{len(good)} of {count(len(trials), 'fork')} turned, the latest from step {max(good)}"
+        turned = f"{len(good)} of {counted(len(trials), 'fork')} turned, the latest from step {max(good)}"
         return f"{turned}, but no one step is shown to account for it"
     if not any(each.verdict == "bad" for each in trials):
         return "no fork could be judged"
@@ -161,7 +161,7 @@ def _notes(searcher: Searcher, trier: Trier, turn: Trial | None) -> Iterator[str
     broken = [each for each in trier.trials if each.verdict == "broken"]
     if broken:
         latest = max(broken, key=lambda each: each.step)
-        yield f"{count(len(broken), 'fork')} gave no verdict, such as the one from step {latest.step}: {latest.said}"
+        yield f"{counted(len(broken), 'fork')} gave no verdict, such as the one from step {latest.step}: {latest.said}"
     if trier.repeats_answers and trier.trials:
         yield "the forks were given the answers that people gave in the recording, in their order"
     if turn:
@@ -179,6 +179,6 @@ def _ways_on(searcher: Searcher, trials: list[Trial], *, has_code: bool) -> Iter
         way_out = "give a good run with --against" + ", or the agent's command after --" * (not has_code)
         yield f"the record answered these, so a bad result of theirs came again; to repair it, {way_out}: {some(names)}"
     if searcher.untried_repairs:
-        yield f"{count(searcher.untried_repairs, 'less likely repair')} went untried"
+        yield f"{counted(searcher.untried_repairs, 'less likely repair')} went untried"
     if trials and all(each.verdict == "bad" for each in trials):
         yield "a fault in the code, the prompt or the input is in every fork; try a change with `unspool fork`"
