@@ -280,3 +280,31 @@ def test_a_deadline_that_passed_under_uvloop_passes_again_in_the_replay(world):
     world.assert_replays(recorded, run="latest")
     world.edit("return await slow()", "await slow(); return await slow()", "shop.py")
     assert "output" in world.verdict(run="latest")["summary"]
+
+
+def test_a_script_that_ends_before_its_run_is_written_still_replays(world):
+    world.write("""
+        import unspool
+        @unspool.agent
+        def handle():
+            globals().pop("__file__", None)  # as Python does when a script ends, which the writer races with
+            import colorsys  # so that the list of modules is made anew
+            return "done"
+        print(handle())
+    """)
+    assert world.run().stdout == "done\n"
+    assert world.verdict(run="latest")["result"] == "identical"
+
+
+def test_a_temporary_file_is_removed_as_in_the_recording(world):
+    world.write("""
+        import os, tempfile, unspool
+        @unspool.agent
+        def handle():
+            with tempfile.NamedTemporaryFile() as file:
+                name = file.name
+            return os.path.exists(name)
+        print(handle())
+    """)
+    assert world.run().stdout == "False\n"
+    assert world.verdict(run="latest")["result"] == "identical"

@@ -20,6 +20,7 @@ _CHANGES: Mapping[str, tuple[str, ...]] = dict.fromkeys(
     ("path",),
 ) | dict.fromkeys(("rename", "replace", "link", "symlink"), ("src", "dst"))
 _SHUTIL_CHANGES = {"rmtree": ("path",), "copystat": ("src", "dst"), "copymode": ("src", "dst")}
+_unlink = os.unlink
 
 
 class Folders:
@@ -136,6 +137,11 @@ def _is_real() -> bool:
 
 
 def _patch_tempfile(tempfile: Any) -> None:
+    # If it was imported before the seams went in, it has the real `unlink` as a default argument.
+    for method in vars(tempfile._TemporaryFileCloser).values():
+        if defaults := getattr(method, "__defaults__", None):
+            method.__defaults__ = tuple(os.unlink if each is _unlink else each for each in defaults)
+
     @wraps(tempfile, "_get_default_tempdir")
     def default_folder(real: Function, *args: Any) -> Any:
         scope = current()

@@ -52,7 +52,8 @@ class Preamble:
     def __init__(self, project: Project, settings: dict[str, Any], variables: dict[str, bool], state: Globals) -> None:
         self.start_up: list[Entry] = []
         self._project, self._settings, self._variables, self._state = project, settings, variables, state
-        self._began, self._version = time.time(), (0, 0)
+        self._began = time.time()
+        self._version: tuple[int, int] | None = None
         self._git: checkout.GitState | None = None
         self._sources: dict[str, Event | None] = {}
         self._first_files = (
@@ -66,7 +67,7 @@ class Preamble:
     def credentials(self) -> Credentials:
         """A filter that knows the process's credentials. Ask for it before the events."""
         if (version := (len(own_modules(self._project)), len(self._variables) + len(templates_read))) != self._version:
-            self._git = checkout.git_state(Path(self._project.root)) if self._version == (0, 0) else self._git
+            self._git = checkout.git_state(Path(self._project.root)) if self._version is None else self._git
             self._make()
             self._version = version  # only now, so that no run is written with a filter that was left half made
         return self._credentials.twin()
