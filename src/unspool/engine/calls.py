@@ -121,7 +121,10 @@ class Call:
             self.waiting -= 1
         value, error = work.result()
         if error:
-            raise error
+            try:
+                raise error
+            finally:  # its traceback holds this frame, and a cycle would keep all the callers' variables alive
+                del error, work
         return value
 
     def note(

@@ -129,15 +129,22 @@ def _start(real: Function, scope: Scope, process: Any, args: Any, options: dict[
     process._unspool_step = step
     for name in ("stdout", "stderr"):
         if (stream := getattr(process, name)) is not None:
-            setattr(process, name, _like(stream, io.BufferedReader(_Output(step, name, stream))))
+            setattr(process, name, _like(stream, _buffered_like(stream, _Output(step, name, stream))))
     if process.stdin is not None:
         process.stdin = _like(process.stdin, _Input(step, process.stdin))
 
 
 def _like(stream: Any, binary: Any) -> Any:
     if isinstance(stream, io.TextIOWrapper):
-        return io.TextIOWrapper(binary, stream.encoding, stream.errors, write_through=True)
+        return io.TextIOWrapper(
+            binary, stream.encoding, stream.errors, line_buffering=stream.line_buffering, write_through=True
+        )
     return binary
+
+
+def _buffered_like(stream: Any, raw: _Output) -> Any:
+    """With `bufsize=0`, `read(size)` gives what has come, where a buffer would wait for all of it."""
+    return raw if isinstance(getattr(stream, "buffer", stream), io.RawIOBase) else io.BufferedReader(raw)
 
 
 class _Output(PulledReader):
@@ -156,7 +163,7 @@ class _Output(PulledReader):
 
 
 class _Input(io.BufferedIOBase):
-    """Each write goes straight to the command."""
+    """Writes wait in the real stream's buffer, so a command that has ended raises only where it otherwise would."""
 
     def __init__(self, step: Command, real: Any) -> None:
         self._step, self._real = step, real
@@ -170,12 +177,17 @@ class _Input(io.BufferedIOBase):
     def write(self, data: Any) -> int:
         if current():
             self._step.sent(data)
-        rest = memoryview(data).cast("B")
-        size = len(rest)
-        while rest and self._step.is_live:
-            rest = rest[os.write(self._real.fileno(), rest) :]
-        return size
+        if not self._step.is_live:
+            return memoryview(data).nbytes
+        return getattr(self._real, "buffer", self._real).write(data)  # type: ignore[no-any-return]
+
+    def flush(self) -> None:
+        super().flush()
+        if not self._real.closed:  # the garbage collector may get to it first
+            self._real.flush()
 
     def close(self) -> None:
-        super().close()
-        self._real.close()
+        try:
+            super().close()
+        finally:
+            self._real.close()

@@ -176,6 +176,7 @@ def _patch_timers(cls: Any, asyncio: Any) -> None:
                     timer.alarm = real_call_later(loop, seconds, wait.post, loop, fire, timer.cancelled)
 
         def fire() -> None:
+            timer.alarm = None  # they hold each other, which would keep the callback's arguments alive
             # An unrecorded timer's callback may ask the replayed clock whether it is due, and else set itself again.
             if scope.session.is_replaying and (told := clocks.latest("monotonic")) and told < when and not is_sleep:
                 clocks.pass_time(when - told)

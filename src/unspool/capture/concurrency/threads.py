@@ -108,7 +108,10 @@ def _patch_pools(module: Any) -> None:
 
     @wraps(module._WorkItem, "run")
     def run(real: Function, job: Any, *args: Any) -> Any:
-        return run_in_lane(getattr(job, "unspool_scope", None), lambda: real(job, *args))
+        try:
+            return run_in_lane(getattr(job, "unspool_scope", None), lambda: real(job, *args))
+        finally:
+            job.future = None  # it holds any error, whose traceback leads to this frame
 
     @wraps(module.ThreadPoolExecutor, "_adjust_thread_count")
     def grow(real: Function, pool: Any) -> None:

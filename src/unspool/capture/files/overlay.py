@@ -12,6 +12,7 @@ from unspool.engine.project import Project
 _DEVICES = ("/dev/null", "/dev/tty", "/dev/stdout", "/dev/stderr", "/dev/fd/", "/dev/pts/", "/proc/self/fd/")
 _OTHERS_ROOM = 64 << 20  # how much others may have added to a file since
 _open, _lstat, _mkdir, _unlink, _rename = open, os.lstat, os.mkdir, os.unlink, os.replace
+_listdir, _rmdir = os.listdir, os.rmdir
 
 
 class Overlay:
@@ -81,6 +82,10 @@ class Overlay:
                 self.make_folder(self.mirror(paths[0]))
             elif operation in ("remove", "unlink"):
                 _unlink(self.mirror(paths[0]))
+            elif operation == "rmdir":
+                _rmdir(self.mirror(paths[0]))
+            elif operation == "rmtree" and (mirrored := self.mirror(paths[0])).startswith(self.folder):
+                _remove_tree(mirrored)
             elif operation in ("rename", "replace"):
                 _rename(self.for_writing(paths[0], keep=True), self.for_writing(paths[1]))
 
@@ -111,6 +116,15 @@ def _unwritten(written: bytes, real: bytes) -> bytes:
     while start < len(tail) and not rest.startswith(memoryview(tail)[start:]):  # a line that was cut
         start = found if (found := tail.find(rest[:1], start + 1)) > 0 else len(tail)
     return rest[len(tail) - start :]
+
+
+def _remove_tree(path: str) -> None:
+    if _lstat(path).st_mode & 0o170000 != 0o040000:
+        _unlink(path)
+        return
+    for name in _listdir(path):
+        _remove_tree(os.path.join(path, name))
+    _rmdir(path)
 
 
 def _exists(path: str) -> bool:

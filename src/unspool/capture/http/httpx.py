@@ -129,22 +129,24 @@ class _AsyncDownload:
     def __init__(self, exchange: Exchange, response: Any) -> None:
         self._exchange = exchange
         self._stream = response and response.stream
-        self._chunks = response and aiter(response.stream)
         self._reading: Any = None
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
+        return _AsyncChunks(self, self._stream and aiter(self._stream))
 
-    async def __anext__(self) -> bytes:
-        if chunk := await self._exchange.chunk_async(self._pull):
-            return chunk
-        raise StopAsyncIteration
+    async def next_chunk(self, real: Any) -> bytes:
+        return await self._exchange.chunk_async(lambda: self._pull(real))
 
-    async def _pull(self) -> bytes:
+    async def _pull(self, real: Any) -> bytes:
+        if self._stream is None:
+            return b""
         self._reading = sys.modules["asyncio"].current_task()
-        async for chunk in self._chunks:
-            if chunk:
-                return bytes(chunk)
+        try:
+            async for chunk in real:
+                if chunk:
+                    return bytes(chunk)
+        finally:
+            self._reading = None  # the task will hold any error, whose traceback holds this object
         stream, self._stream = self._stream, None
         await stream.aclose()  # now, so that the connection is free for the program's next request
         return b""
@@ -157,6 +159,25 @@ class _AsyncDownload:
 
     def __del__(self) -> None:
         self._exchange.close()
+
+
+class _AsyncChunks:
+    """Dropping this frees the connection, as dropping httpx's own iterator does. The response is in a cycle."""
+
+    def __init__(self, download: _AsyncDownload, real: Any) -> None:
+        self._download, self._real = download, real
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if chunk := await self._download.next_chunk(self._real):
+            return chunk
+        raise StopAsyncIteration
+
+    def __del__(self) -> None:
+        with muted():  # the loop closes the real generator in a task, which a replay does not have
+            self._real = None
 
 
 def _close_aside(stream: Any, reading: Any = None) -> None:
