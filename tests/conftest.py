@@ -35,7 +35,7 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         for module in marker.args:
-            if find_spec(module) is None:
+            if not (find_spec(module.partition(".")[0]) and find_spec(module)):
                 (pytest.fail if os.environ.get("UNSPOOL_TEST_NO_SKIPS") else pytest.skip)(f"{module} is not installed")
 
 

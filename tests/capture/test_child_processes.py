@@ -96,6 +96,7 @@ WORK = """
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_the_jobs_of_an_executor_are_steps(world, method):
     world.write(WORK, "work.py")
+    del world.env["TMPDIR"]  # too long for a socket's address
     recorded = world.record(f"""
         import asyncio, multiprocessing
         from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -126,14 +127,17 @@ def test_the_jobs_of_an_executor_are_steps(world, method):
     assert "what a worker process did or printed is not captured" in world.replay().stderr
 
 
-def test_the_jobs_of_a_pool_are_steps_and_a_fork_runs_none_unless_allowed(world):
+@pytest.mark.parametrize("method", ["fork", "forkserver"])  # the defaults up to Python 3.13, and since
+def test_the_jobs_of_a_pool_are_steps_and_a_fork_runs_none_unless_allowed(world, method):
     world.write(WORK, "work.py")
-    recorded = world.record("""
+    del world.env["TMPDIR"]  # too long for a socket's address
+    recorded = world.record(f"""
         import itertools, multiprocessing
         from kit import ask, effect
         from work import rest, work
 
         if __name__ == "__main__":
+            multiprocessing.set_start_method({method!r})
             with multiprocessing.Pool(1) as pool:
                 pool.apply_async(rest, (600,))
             pool = multiprocessing.Pool(2, effect, ("hired",))
@@ -180,6 +184,7 @@ def test_a_service_shares_its_pools_between_runs_and_uses_them_as_it_starts(worl
         def draw():
             return os.urandom(4).hex()
 
+        multiprocessing.set_start_method("fork")  # the others would import this file, and so start pools, in a worker
         executor, pool = ProcessPoolExecutor(1), multiprocessing.Pool(1)
 
         @unspool.agent

@@ -272,7 +272,7 @@ def test_what_one_case_sets_before_an_import_is_not_lost_on_it(suite, library, e
 
 
 def test_a_failure_that_only_forks_have_ends_their_use(suite):
-    suite.libraries(ids="import uuid\nALL = [uuid.uuid4() for _ in range(1)]")
+    suite.libraries(ids="import uuid\nALL = list(uuid.uuid4() for _ in range(1))")
     suite.world.write("import ids\nprint(ids.ALL)")
     suite.record("a", "b", "c")
     assert suite.failing() == []

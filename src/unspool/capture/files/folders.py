@@ -40,6 +40,8 @@ class Folders:
         wraps(os, "chdir")(self._chdir)
         if overlay := self._overlay:
             wraps(os, "getcwd")(lambda real: overlay.original(real()))
+            # A fork server binds a socket in that folder, and `bind` knows nothing of the overlay.
+            when_imported("multiprocessing.util", lambda util: wraps(util, "get_temp_dir")(lambda _: overlay.folder))
 
     def _query(self, name: str, encode: Function, decode: Function) -> Function:
         def seam(real: Function, path: Any = ".", *args: Any, **kwargs: Any) -> Any:
