@@ -1,6 +1,7 @@
 import os
 import signal
 from importlib.util import find_spec
+from itertools import accumulate
 
 import pytest
 
@@ -35,7 +36,7 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         for module in marker.args:
-            if not (find_spec(module.partition(".")[0]) and find_spec(module)):
+            if not all(map(find_spec, accumulate(module.split("."), "{}.{}".format))):
                 (pytest.fail if os.environ.get("UNSPOOL_TEST_NO_SKIPS") else pytest.skip)(f"{module} is not installed")
 
 

@@ -49,7 +49,7 @@ def test_however_it_was_saved_it_is_the_same_run(tmp_path, way):
         ('{"trace_id": "x", "inp\n' + LINES, 2, "line 1, column 19", "cut short"),
         ("starting export\n" + LINES, 2, "line 1, column 1", "not JSON"),
         (LINES + '{"colour": "red"}\n', 2, "line 3", "no format"),
-        (LINES + "[" * 5000 + "\n", 2, "line 3", "100 levels"),
+        (LINES + "[" * 200_000 + "\n", 2, "line 3", "100 levels"),
         (LINES + '{"steps": ' + "9" * 5000 + "}", 2, "line 3", "number too long"),
         (LINES.encode().replace("ë".encode(), b"\xeb", 1), 1, "line 1, column 55", "not UTF-8"),
         (PRETTY[:-40], 1, "line 41, column 21", "cut short"),
@@ -116,6 +116,7 @@ def test_past_a_limit_little_is_read_or_held(monkeypatch, start, filler, packed,
         monkeypatch.setattr(limits, name, 2 << 20)
     monkeypatch.setattr(limits, "MAX_BLANK_LINES", 1000)
     monkeypatch.setattr(limits, "RATIO_GRACE", 1 << 18)
+    monkeypatch.setattr(limits, "MAX_RATIO", 10)  # since Python 3.12, gzip reads 128 KB ahead
     data = gzip.compress(start) + gzip.compress(filler * (1 << 20)) * 500 if packed else start + filler * (12 << 20)
     file = io.BytesIO(data)
     tracemalloc.start()

@@ -67,7 +67,8 @@ def content_of(world, name):
         ]
         outputs = {each.target: run.output(each.target) for each in run.outputs if each.target != "stderr"}
         turns = [(each.ticket, each.outcome and each.outcome.step) for each in run.turns]
-        readings = sorted((each.source, each.key) for each in run.readings)
+        # On Python 3.14, the checkpoint's import of ctypes reads two of Python's own variables.
+        readings = sorted((each.source, each.key) for each in run.readings if not each.key.startswith("_PYTHON_"))
         return steps, outputs, turns, readings, run.status, run.sources.keys()
 
 

@@ -111,6 +111,7 @@ def test_a_wrong_token_keeps_everything_up_to_the_limit_and_is_told_once(world, 
 
 def test_forked_workers_upload_and_no_upload_is_part_of_a_run(world, team):
     work = "handle('a')\nif not (child := os.fork()):\n    handle('b')\n    os._exit(0)\nos.waitpid(child, 0)"
+    world.env["PYTHONWARNINGS"] = "ignore:This process"  # since Python 3.12, of a fork beside our threads
     flushed, status, log = run_service(world, f"{work}\nfor _ in range(5): handle('c')\nreport()")
     assert (flushed, status["written"], status["waiting"], status["upload_error"], log) == (True, 6, 0, None, "")
     assert [run["step_count"] for run in on(team)] == [1] * 7
